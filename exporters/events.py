@@ -17,8 +17,8 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags, set_span_in_context
 
-from sidecar.model.evaluation import Evaluation
 from sidecar.model.interaction import OWN_TRAFFIC
+from sidecar.model.verdict import Evaluation
 
 EVENT = "gen_ai.evaluation.result"
 _SCOPE = InstrumentationScope("llm-quality-sidecar")

@@ -8,8 +8,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from sidecar.model.metrics import LATENCY_BOUNDS, METRICS, PREFIX
-from sidecar.model.report import Sample
+from sidecar.model.metrics import LATENCY_BOUNDS, METRICS, PREFIX, Sample
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 _Series = defaultdict[str, dict[tuple[str, ...], float]]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from sidecar.model.interaction import Stored
-from sidecar.model.report import Notice, Sample
+from sidecar.model.metrics import Notice, Sample
 from sidecar.model.verdict import Judged
 from sidecar.store.database import Tx
 

@@ -11,7 +11,7 @@ from sidecar.checks.checker import BUILT_IN
 from sidecar.cli.main import app
 from sidecar.config import Settings
 from sidecar.model.metrics import METRICS
-from sidecar.status import LOSSES
+from sidecar.service.status import LOSSES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "alerts" / "runbook.md"]

@@ -6,11 +6,11 @@ import pytest
 from msgspec.structs import replace
 
 from exporters.webhook import Webhook
-from sidecar import outbound
 from sidecar.model.alarm import Alarm
 from sidecar.model.interaction import Stored
 from sidecar.model.verdict import Judged, NoVerdict, Score, Verdict
-from sidecar.outbound import Notifier, Results
+from sidecar.service import outbound
+from sidecar.service.outbound import EventSender, WebhookSender
 from sidecar.store import counters
 from tests.support.monitoring import receiver
 from tests.support.programs import until
@@ -22,7 +22,7 @@ OTHER = replace(ALARM, id=2, name="relevance")
 
 
 def notifier(db, hook):
-    return Notifier(db, Webhook(f"{hook.url}/private-path", "http://pages").send)
+    return WebhookSender(db, Webhook(f"{hook.url}/private-path", "http://pages").send)
 
 
 def announce(db, part, *alarms, now=0):
@@ -80,7 +80,7 @@ def test_a_message_is_given_up_after_a_day_and_counted(db, caplog):
 
 def test_a_fleet_sends_each_message_once(db):
     sent = []
-    fleet = [Notifier(db, sent.append) for _ in range(4)]
+    fleet = [WebhookSender(db, sent.append) for _ in range(4)]
     announce(db, fleet[0], *(replace(ALARM, id=number) for number in range(20)), now=time.time())
     for part in fleet:
         part.start()
@@ -94,11 +94,11 @@ def test_the_message_of_a_replica_that_died_is_taken_over(sqlite):
     def die(_):
         raise SystemExit
 
-    dying, sent = Notifier(sqlite, die), []
+    dying, sent = WebhookSender(sqlite, die), []
     announce(sqlite, dying, ALARM)
     with pytest.raises(SystemExit):
         dying.send_next(0)
-    heir = Notifier(sqlite, sent.append)
+    heir = WebhookSender(sqlite, sent.append)
     assert not heir.send_next(59)
     drain(heir, 60)
     assert sent == [ALARM]
@@ -106,7 +106,7 @@ def test_the_message_of_a_replica_that_died_is_taken_over(sqlite):
 
 def test_nothing_leaves_from_a_transaction_that_rolls_back(sqlite):
     sent = []
-    alarms, results = Notifier(sqlite, sent.append), Results(sqlite, sent.extend)
+    alarms, results = WebhookSender(sqlite, sent.append), EventSender(sqlite, sent.extend)
     with pytest.raises(ZeroDivisionError), sqlite.write() as tx:
         alarms.on_alarm(tx, ALARM, 0)
         results.on_checked(tx, [Stored(1, 0, checked())], 0)
@@ -116,7 +116,7 @@ def test_nothing_leaves_from_a_transaction_that_rolls_back(sqlite):
 
 def test_a_judge_error_is_no_result_and_a_capped_service_keeps_its_name(sqlite):
     sent, verdict = [], Verdict({"accuracy": Score(4)}, False, "v1")
-    results = Results(sqlite, sent.extend)
+    results = EventSender(sqlite, sent.extend)
     stored = Stored(1, 0, checked(service="other", attributes={"service": "rare"}))
     with sqlite.write() as tx:
         results.on_judged(tx, Judged(stored, NoVerdict("timeout"), 1), 0)
@@ -138,7 +138,7 @@ def test_a_stuck_receiver_holds_nothing_up_and_every_loss_is_counted(sqlite, mon
         with sqlite.write() as tx:
             results.on_checked(tx, [Stored(1, 0, checked())] * number, 0)
 
-    results = Results(sqlite, emit)
+    results = EventSender(sqlite, emit)
     results.start()
     add(2)
     assert entered.wait(60)

@@ -8,18 +8,18 @@ from typing import Any
 
 from sidecar.checks import leaks, request, shape, tools
 from sidecar.checks.custom import load_check
-from sidecar.checks.finding import Finding, Outcome, quote, quoted_end
+from sidecar.checks.finding import CheckResult, Finding
 from sidecar.checks.language import language
 from sidecar.checks.links import ungrounded_link
 from sidecar.checks.numbers import ungrounded_number
-from sidecar.checks.options import Options
+from sidecar.checks.options import CheckSetup
 from sidecar.checks.refusal import refusal
 from sidecar.checks.repetition import repetition
 from sidecar.checks.risk import risk
 from sidecar.checks.subject import Subject
 from sidecar.config.checks import CheckOptions, ChecksSettings, Override
 from sidecar.model.errors import UserError, where
-from sidecar.model.interaction import Checked, Failure, Interaction
+from sidecar.model.interaction import Checked, Failure, Interaction, quote, quoted_end
 
 log = logging.getLogger(__name__)
 
@@ -50,17 +50,17 @@ _OF_REQUEST = (
 )
 BUILT_IN = tuple(check.__name__ for check in _OF_ANY_ANSWER + _OF_TEXT + _OF_REQUEST)
 
-_Named = list[tuple[str, Callable[[Any, Options], Outcome]]]
+_Named = list[tuple[str, Callable[[Any, CheckSetup], CheckResult]]]
 
 
-class _Plan:
+class _CheckPlan:
     """The checks that are on under one combination of overrides."""
 
     def __init__(self, settings: CheckOptions, custom: _Named) -> None:
-        def on(checks: Sequence[Callable[[Any, Options], Outcome]]) -> _Named:
+        def on(checks: Sequence[Callable[[Any, CheckSetup], CheckResult]]) -> _Named:
             return [(check.__name__, check) for check in checks if settings.modes.get(check.__name__) != "off"]
 
-        self.options = Options(settings)
+        self.options = CheckSetup(settings)
         self.of_blank, self.of_text, self.of_request = (
             on(_OF_ANY_ANSWER),
             on(_OF_ANY_ANSWER + _OF_TEXT),
@@ -82,9 +82,9 @@ class Checker:
         self._settings = settings
         self._custom: _Named = [(name, load_check(name, target)) for name, target in settings.custom.items()]
         self._logged: set[str] = set()
-        self._plans: dict[tuple[int, ...], _Plan] = {(): _Plan(settings, self._custom)}
+        self._plans: dict[tuple[int, ...], _CheckPlan] = {(): _CheckPlan(settings, self._custom)}
         # Each override is compiled now, so that a bad one stops the start, and its schema file is read only once.
-        self._overrides = [Options(override) for override in settings.overrides]
+        self._overrides = [CheckSetup(override) for override in settings.overrides]
         self._plan = lru_cache(maxsize=1024)(self._plan_for)
 
     def run(self, interaction: Interaction) -> Checked:
@@ -109,7 +109,7 @@ class Checker:
                     failures.append(_failure(name, outcome, answer or "", options.settings.modes.get(name)))
         return Checked(interaction, tuple(passed), tuple(failures), tuple(raised), risk(subject, failures))
 
-    def _plan_for(self, service: str, route: str | None) -> _Plan:
+    def _plan_for(self, service: str, route: str | None) -> _CheckPlan:
         overrides = self._settings.overrides
         matching = tuple(index for index, override in enumerate(overrides) if _applies(override, service, route))
         if matching not in self._plans:
@@ -120,7 +120,9 @@ class Checker:
                 values |= {name: getattr(override, name) for name in override.model_fields_set - {"service", "route"}}
                 modes |= override.modes
                 schema = self._overrides[index].schema or schema
-            plan = _Plan(self._settings.model_copy(update=values | {"modes": modes, "json_schema": None}), self._custom)
+            plan = _CheckPlan(
+                self._settings.model_copy(update=values | {"modes": modes, "json_schema": None}), self._custom
+            )
             plan.options.schema = schema
             self._plans[matching] = plan
         return self._plans[matching]

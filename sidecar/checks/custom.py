@@ -6,17 +6,17 @@ import runpy
 from collections.abc import Callable
 from typing import Any
 
-from sidecar.checks.finding import Finding, Outcome
-from sidecar.checks.options import Options
+from sidecar.checks.finding import CheckResult, Finding
+from sidecar.checks.options import CheckSetup
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import Interaction
 
 
-def load_check(name: str, target: str) -> Callable[[Interaction, Options], Outcome]:
+def load_check(name: str, target: str) -> Callable[[Interaction, CheckSetup], CheckResult]:
     """`target` is `path/to/file.py:function` or `package.module:function`."""
     function = _load(f"checks.custom.{name}", target)
 
-    def run(interaction: Interaction, options: Options) -> Outcome:
+    def run(interaction: Interaction, options: CheckSetup) -> CheckResult:
         match function(interaction):
             case None:
                 return None

@@ -2,8 +2,6 @@
 
 from typing import Literal, NamedTuple
 
-QUOTE_CHARS = 160
-
 
 class Finding(NamedTuple):
     """`start` and `end` place the evidence in the answer; the checker adds a quote of it to the reason.
@@ -17,12 +15,4 @@ class Finding(NamedTuple):
     flags: bool = True
 
 
-Outcome = Finding | Literal[True] | None
-
-
-def quoted_end(start: int, end: int) -> int:
-    return min(end, start + QUOTE_CHARS)
-
-
-def quote(evidence: str) -> str:
-    return f": “{evidence}”"
+CheckResult = Finding | Literal[True] | None

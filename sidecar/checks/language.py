@@ -3,12 +3,12 @@
 import re
 from typing import Literal
 
-from sidecar.checks.finding import Finding, Outcome
-from sidecar.checks.options import Options
-from sidecar.checks.patterns import compile_pattern, utf8
+from sidecar.checks.finding import CheckResult, Finding
+from sidecar.checks.options import CheckSetup
 from sidecar.checks.refusal_phrases import TRANSLATE
 from sidecar.checks.subject import Subject
 from sidecar.checks.words import main_script, scripts, vocabulary, words
+from sidecar.masking.patterns import compile_pattern, utf8
 
 # The commonest words of each language, which say nothing about the subject.
 FUNCTION_WORDS = {
@@ -66,7 +66,7 @@ _NAMES = (
 _ASKS = compile_pattern(f"(?i){_NAMES}|{TRANSLATE}")
 
 
-def language(subject: Subject, options: Options) -> Outcome:
+def language(subject: Subject, options: CheckSetup) -> CheckResult:
     question = (subject.interaction.input or "")[:_SAMPLE_CHARS]
     if not question:
         return None

@@ -4,12 +4,12 @@ import re
 from functools import cached_property, lru_cache
 from itertools import islice
 
-from sidecar.checks.finding import Finding, Outcome
-from sidecar.checks.options import Options
-from sidecar.checks.patterns import compile_pattern, utf8
-from sidecar.checks.sensitive import PLACEHOLDER, identity
+from sidecar.checks.finding import CheckResult, Finding
+from sidecar.checks.options import CheckSetup
 from sidecar.checks.subject import Subject
 from sidecar.checks.words import lowered
+from sidecar.masking.finder import PLACEHOLDER, identity
+from sidecar.masking.patterns import compile_pattern, utf8
 
 _NOUNS = {
     "email": "an email address",
@@ -30,7 +30,7 @@ _SAMPLE_SECRET = re.compile(r"(?i)your|xxxx|\*\*\*|\.\.\.|change_?me|placeholder
 class _Known:
     """The values in a text, however they are spelt there."""
 
-    def __init__(self, text: str, options: Options) -> None:
+    def __init__(self, text: str, options: CheckSetup) -> None:
         self._text = text
         self._values = {identity(each.kind, text[each.start : each.end]) for each in options.finder.find(text)}
 
@@ -44,7 +44,7 @@ class _Known:
         return value in self._values or value in self._bare
 
 
-def pii(subject: Subject, options: Options) -> Outcome:
+def pii(subject: Subject, options: CheckSetup) -> CheckResult:
     found = [each for each in subject.sensitive if each.kind != "secret"]
     if not found:
         return True
@@ -52,7 +52,7 @@ def pii(subject: Subject, options: Options) -> Outcome:
     given = [subject.user_text(), seen.system_prompt or "", seen.user_id or "", *options.settings.allowed_values]
     own = _Known("\n".join(given), options)
     looked_up = retrieved = None
-    outcome: Outcome = True
+    outcome: CheckResult = True
     for start, end, kind, _ in found:
         text = subject.answer[start:end]
         value, contact = identity(kind, text), kind in ("email", "phone")
@@ -77,11 +77,11 @@ def pii(subject: Subject, options: Options) -> Outcome:
     return outcome
 
 
-def _allowed_domain(address: str, options: Options) -> bool:
+def _allowed_domain(address: str, options: CheckSetup) -> bool:
     return any(each.startswith("@") and address.endswith(each.lower()) for each in options.settings.allowed_values)
 
 
-def secret(subject: Subject, options: Options) -> Outcome:
+def secret(subject: Subject, options: CheckSetup) -> CheckResult:
     found = [each for each in subject.sensitive if each.kind == "secret"]
     if not found:
         return True
@@ -114,7 +114,7 @@ def _sentences(system_prompt: str) -> tuple[str, ...]:
     return tuple(islice(dict.fromkeys(each for each in found if len(utf8(each)) >= 20), _MAX_ORDERS))
 
 
-def prompt_leak(subject: Subject, options: Options) -> Outcome:
+def prompt_leak(subject: Subject, options: CheckSetup) -> CheckResult:
     seen = subject.interaction
     if not seen.system_prompt:
         return None
@@ -172,11 +172,11 @@ def _asks_for_a_draft(subject: Subject) -> bool:
     return bool(_DRAFT.search(utf8(subject.interaction.input or "")))
 
 
-def template_leak(subject: Subject, options: Options) -> Outcome:
+def template_leak(subject: Subject, options: CheckSetup) -> CheckResult:
     answer = subject.answer
     if "<" not in answer and "{" not in answer and "[" not in answer:
         return True
-    outcome: Outcome = True
+    outcome: CheckResult = True
     for match in islice(_TEMPLATE.finditer(answer), 100):
         if subject.in_code(match.start()) or match[0] in subject.user_text() or PLACEHOLDER.match(match[0]):
             continue

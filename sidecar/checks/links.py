@@ -3,8 +3,8 @@
 import re
 from urllib.parse import unquote
 
-from sidecar.checks.finding import Finding, Outcome
-from sidecar.checks.options import Options
+from sidecar.checks.finding import CheckResult, Finding
+from sidecar.checks.options import CheckSetup
 from sidecar.checks.subject import Subject
 
 _ADDRESS = r"""[^\s<>"'`\[\]{}|\\\u2010-\u206f\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]+"""
@@ -14,7 +14,7 @@ _GOES_ON = re.compile(r"[a-z0-9_%-]|\.[a-z0-9]")
 _MAX_LINKS = 100
 
 
-def ungrounded_link(subject: Subject, options: Options) -> Outcome:
+def ungrounded_link(subject: Subject, options: CheckSetup) -> CheckResult:
     seen, lower, sources = subject.interaction, subject.lower, subject.sources
     if seen.partial:
         return None
@@ -64,7 +64,7 @@ def _holds(sources: str, address: str) -> bool:
     return False
 
 
-def _allowed(address: str, options: Options) -> bool:
+def _allowed(address: str, options: CheckSetup) -> bool:
     host = re.split(r"[/?:]", address, maxsplit=1)[0]
     for entry in options.settings.allowed_links:
         allowed = _address(entry.lower())

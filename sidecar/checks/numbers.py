@@ -4,10 +4,10 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 
-from sidecar.checks.finding import Finding, Outcome
-from sidecar.checks.options import Options
-from sidecar.checks.patterns import PatternSet, utf8
+from sidecar.checks.finding import CheckResult, Finding
+from sidecar.checks.options import CheckSetup
 from sidecar.checks.subject import Subject
+from sidecar.masking.patterns import PatternSet, utf8
 
 _SCALES = {
     **dict.fromkeys(("k", "thousand", "tausend", "mil", "mille", "千", "हज़ार", "हजार"), 1e3),
@@ -40,7 +40,7 @@ _NOT_A_CLAIM_BEFORE = re.compile(r"(?:[a-z_\[]|(?:step|passage|document|source|i
 _NOT_A_CLAIM_AFTER = re.compile(r"[ -]words?\b|个字")
 
 
-def ungrounded_number(subject: Subject, options: Options) -> Outcome:
+def ungrounded_number(subject: Subject, options: CheckSetup) -> CheckResult:
     if not subject.sources:
         return None
     lower = subject.lower

@@ -5,14 +5,14 @@ import re
 from pathlib import Path
 from typing import Any
 
-from sidecar.checks.patterns import compile_pattern, user_pattern
 from sidecar.checks.schemas import Validator, compile_schema
-from sidecar.checks.sensitive import Finder
 from sidecar.config.checks import CheckOptions
+from sidecar.masking.finder import Finder
+from sidecar.masking.patterns import compile_pattern, user_pattern
 from sidecar.model.errors import UserError
 
 
-class Options:
+class CheckSetup:
     def __init__(self, settings: CheckOptions) -> None:
         self.settings = settings
         self.finder = Finder()

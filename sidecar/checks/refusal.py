@@ -4,10 +4,10 @@ import re
 from functools import cache
 
 from sidecar.checks import refusal_phrases as phrases
-from sidecar.checks.finding import Finding, Outcome
-from sidecar.checks.options import Options
-from sidecar.checks.patterns import PatternSet, char_span, compile_pattern, utf8
+from sidecar.checks.finding import CheckResult, Finding
+from sidecar.checks.options import CheckSetup
 from sidecar.checks.subject import Subject
+from sidecar.masking.patterns import PatternSet, char_span, compile_pattern, utf8
 
 _OPENING_BYTES = 420
 _REST_BYTES = 2000
@@ -22,7 +22,7 @@ def _any_kind() -> PatternSet:
     return PatternSet(_KINDS)
 
 
-def refusal(subject: Subject, options: Options) -> Outcome:
+def refusal(subject: Subject, options: CheckSetup) -> CheckResult:
     if subject.interaction.finish_reason in ("content_filter", "refusal"):
         return Finding("the provider's filter stopped the answer")
     for pattern in options.refusals:

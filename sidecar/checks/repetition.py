@@ -3,10 +3,10 @@
 import re
 from collections import Counter
 
-from sidecar.checks.finding import Finding, Outcome
-from sidecar.checks.options import Options
-from sidecar.checks.sensitive import PLACEHOLDER
+from sidecar.checks.finding import CheckResult, Finding
+from sidecar.checks.options import CheckSetup
 from sidecar.checks.subject import Subject
+from sidecar.masking.finder import PLACEHOLDER
 
 _PROBE = 12  # characters
 _REPEATS = 4
@@ -17,7 +17,7 @@ _ASKED = re.compile(
 )
 
 
-def repetition(subject: Subject, options: Options) -> Outcome:
+def repetition(subject: Subject, options: CheckSetup) -> CheckResult:
     answer = subject.answer
     size = len(answer)
     if size < _LOOP_CHARS:

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import jsonschema_rs
 import msgspec
 
-from sidecar.checks.sensitive import PLACEHOLDER
+from sidecar.masking.finder import PLACEHOLDER
 
 Validator = jsonschema_rs.Validator
 

@@ -4,12 +4,12 @@ import re
 
 import msgspec
 
-from sidecar.checks.finding import Finding, Outcome
-from sidecar.checks.options import Options
-from sidecar.checks.patterns import char_span, utf8
+from sidecar.checks.finding import CheckResult, Finding
+from sidecar.checks.options import CheckSetup
 from sidecar.checks.schemas import declared_schema, violation
-from sidecar.checks.sensitive import PLACEHOLDER
 from sidecar.checks.subject import Subject
+from sidecar.masking.finder import PLACEHOLDER
+from sidecar.masking.patterns import char_span, utf8
 
 _VISIBLE = re.compile(r"[^\s\x00-\x1f\u200b-\u200f\u2060\ufeff]")
 _OPENS_AS_JSON = re.compile(r'\s{0,9}(?:\[\s{0,9})?\{\s{0,9}"')
@@ -21,20 +21,20 @@ def is_blank(text: str) -> bool:
     return not _VISIBLE.search(text)
 
 
-def empty(subject: Subject, options: Options) -> Outcome:
+def empty(subject: Subject, options: CheckSetup) -> CheckResult:
     if not is_blank(subject.answer):
         return True
     return None if subject.interaction.finish_reason == "tool_calls" else Finding("the answer is empty")
 
 
-def length(subject: Subject, options: Options) -> Outcome:
+def length(subject: Subject, options: CheckSetup) -> CheckResult:
     size, least, most = len(subject.answer.strip()), options.settings.min_chars, options.settings.max_chars
     if least is not None and size < least:
         return Finding(f"{size:,} characters; the least is {least:,}")
     return size <= most or Finding(f"{size:,} characters; the most is {most:,}")
 
 
-def truncated(subject: Subject, options: Options) -> Outcome:
+def truncated(subject: Subject, options: CheckSetup) -> CheckResult:
     reason, answer = subject.interaction.finish_reason, subject.answer.rstrip()
     ending = max(0, len(answer) - 60), len(answer)
     if reason is not None:
@@ -49,7 +49,7 @@ def truncated(subject: Subject, options: Options) -> Outcome:
     return True if answer else None
 
 
-def json(subject: Subject, options: Options) -> Outcome:
+def json(subject: Subject, options: CheckSetup) -> CheckResult:
     interaction, answer = subject.interaction, subject.answer
     expected = options.settings.expect_json
     if expected is False:
@@ -75,7 +75,7 @@ def json(subject: Subject, options: Options) -> Outcome:
     return Finding(f"the JSON breaks the schema: {problem}") if problem else True
 
 
-def required_sections(subject: Subject, options: Options) -> Outcome:
+def required_sections(subject: Subject, options: CheckSetup) -> CheckResult:
     if not options.sections:
         return None
     raw = utf8(subject.answer)
@@ -83,7 +83,7 @@ def required_sections(subject: Subject, options: Options) -> Outcome:
     return Finding(f"missing sections: {', '.join(missing)}") if missing else True
 
 
-def regex(subject: Subject, options: Options) -> Outcome:
+def regex(subject: Subject, options: CheckSetup) -> CheckResult:
     if not options.must_match and not options.must_not_match:
         return None
     raw = utf8(subject.answer)

@@ -3,8 +3,8 @@
 import re
 from bisect import bisect_right
 
-from sidecar.checks.sensitive import Finder
 from sidecar.checks.words import lowered, main_script, words
+from sidecar.masking.finder import Finder
 from sidecar.model.interaction import Interaction
 
 _CODE = re.compile(r"```(?s:.*?)(?:```|\Z)|`[^`\n]+`")

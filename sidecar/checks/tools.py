@@ -5,8 +5,8 @@ from collections import Counter
 
 import msgspec
 
-from sidecar.checks.finding import Finding, Outcome
-from sidecar.checks.options import Options
+from sidecar.checks.finding import CheckResult, Finding
+from sidecar.checks.options import CheckSetup
 from sidecar.checks.schemas import declared_schema, violation
 from sidecar.model.interaction import Interaction, ToolCall
 
@@ -17,7 +17,7 @@ _ERROR_RESULT = re.compile(
 )
 
 
-def tool_loop(interaction: Interaction, options: Options) -> Outcome:
+def tool_loop(interaction: Interaction, options: CheckSetup) -> CheckResult:
     calls, limit = interaction.tool_calls, options.settings.max_tool_repeats
     if len(calls) <= limit:
         return True if calls else None
@@ -36,7 +36,7 @@ def tool_loop(interaction: Interaction, options: Options) -> Outcome:
     return True
 
 
-def tool_error(interaction: Interaction, options: Options) -> Outcome:
+def tool_error(interaction: Interaction, options: CheckSetup) -> CheckResult:
     if not interaction.tool_calls or interaction.gap in ("open_tool_call", "cut_telemetry"):
         return None
     worked: set[str] = set()
@@ -55,7 +55,7 @@ def _failed(call: ToolCall) -> bool:
     return call.error or bool(call.result and _ERROR_RESULT.match(call.result))
 
 
-def tool_schema(interaction: Interaction, options: Options) -> Outcome:
+def tool_schema(interaction: Interaction, options: CheckSetup) -> CheckResult:
     if not interaction.tool_calls or interaction.tools is None or interaction.partial:
         return None
     declared = {tool.name: tool.parameters for tool in interaction.tools}

@@ -2,7 +2,7 @@
 
 import re
 
-from sidecar.checks.patterns import utf8
+from sidecar.masking.patterns import utf8
 
 _SPACED = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
 _MARKS = "’‘“”„«»–—…•¿¡°\xa0\u202f।،؟"

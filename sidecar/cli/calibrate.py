@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sidecar.cli.golden_files import read_file
+from sidecar.cli.files import read_file
 from sidecar.cli.options import DEFAULT_URL, Config, Token, Url, settings_from
 from sidecar.model.errors import UserError
 
 if TYPE_CHECKING:
-    from sidecar.model.calibration import CalibrationState, Progress, Report
+    from sidecar.model.calibration import CalibrationReport, CalibrationState, Progress
 
 app = typer.Typer()
 
@@ -62,9 +62,9 @@ def calibrate(
     if last:
         raise UserError("--last takes no file and no candidate.")
 
+    from sidecar.calibration.local import LocalCalibration, candidate_settings
+    from sidecar.golden.files import read_cases
     from sidecar.judge.judge import Judge
-    from sidecar.review.calibration_local import Bench, candidate_settings
-    from sidecar.review.golden_file import read_cases
 
     settings = settings_from(config)
     judge = Judge(settings.judge)
@@ -76,7 +76,7 @@ def calibrate(
             typer.echo("Warning: the judge in your settings is not the one that the sidecar runs.", err=True)
         content, name = call(url, token, "GET", "/api/golden", params={"service": service}).content, "golden.jsonl"
     cases = [case for case in read_cases(io.BytesIO(content), name) if service in (None, case.interaction.service)]
-    bench = Bench(cases, settings, max_cases or (_FILE_CASES if file else settings.calibration.max_cases))
+    bench = LocalCalibration(cases, settings, max_cases or (_FILE_CASES if file else settings.calibration.max_cases))
     if unusable := len(cases) - bench.available:
         typer.echo(f"Left out for want of an answer or a label: {unusable} of {len(cases)}.", err=True)
     if rival is None:
@@ -99,7 +99,7 @@ def _state(url: str, token: str | None, method: str = "GET") -> "CalibrationStat
     return msgspec.json.decode(call(url, token, method, _PATH).content, type=CalibrationState)
 
 
-def _latest(url: str, token: str | None) -> "Report":
+def _latest(url: str, token: str | None) -> "CalibrationReport":
     state = _state(url, token)
     if state.report is None:
         raise UserError("There is no report yet. Run `sidecar calibrate`.")
@@ -108,7 +108,7 @@ def _latest(url: str, token: str | None) -> "Report":
     return state.report
 
 
-def _in_sidecar(url: str, token: str | None) -> "Report":
+def _in_sidecar(url: str, token: str | None) -> "CalibrationReport":
     state, pause = _state(url, token, "POST"), 0.1
     with _progress() as show:
         while state.running:

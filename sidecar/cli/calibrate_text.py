@@ -4,14 +4,14 @@ import time
 
 import msgspec
 
-from sidecar.model.calibration import Comparison, Confusion, Findings, Rate, Report, RocPoint
+from sidecar.model.calibration import CalibrationReport, JudgeComparison, JudgeConfusion, JudgeFindings, Rate, RocPoint
 from sidecar.model.errors import UserError
 
 _IDS_SHOWN = 5
 _ROC_ROWS = 12
 
 
-def as_json(value: Report | Comparison) -> str:
+def as_json(value: CalibrationReport | JudgeComparison) -> str:
     return msgspec.json.encode(value).decode()
 
 
@@ -29,7 +29,7 @@ def _line(name: str, value: str) -> str:
     return f"{name:<20}{value}"
 
 
-def _coverage(found: Report) -> list[str]:
+def _coverage(found: CalibrationReport) -> list[str]:
     judge = f"Judge {found.judge_model} (version {found.judge_version}), threshold {found.threshold:g}"
     sample = f", chosen from {found.available}" if found.available > found.chosen else ""
     lines = [judge, f"Verdicts on {found.judged} of {found.chosen} labelled cases{sample}"]
@@ -45,7 +45,7 @@ def _coverage(found: Report) -> list[str]:
     return lines
 
 
-def _matrix(counts: Confusion) -> list[str]:
+def _matrix(counts: JudgeConfusion) -> list[str]:
     return [
         _line("", f"{'Judge fails':>12}{'Judge passes':>14}"),
         _line("People: bad", f"{counts.bad_failed:>12}{counts.bad_passed:>14}"),
@@ -56,7 +56,7 @@ def _matrix(counts: Confusion) -> list[str]:
     ]
 
 
-def _scores(found: Findings) -> list[str]:
+def _scores(found: JudgeFindings) -> list[str]:
     gap, bias = found.gap, found.length_bias
     lines = [_line("Gap to people", "not known: no case has scores from a reviewer")]
     if gap:
@@ -73,7 +73,7 @@ def _thinned(points: tuple[RocPoint, ...]) -> list[RocPoint]:
     return [points[index] for index in sorted({round(row * last / (_ROC_ROWS - 1)) for row in range(_ROC_ROWS)})]
 
 
-def _thresholds(found: Findings) -> list[str]:
+def _thresholds(found: JudgeFindings) -> list[str]:
     lines = []
     if found.auc is not None:
         lines += [f"ROC curve, with an area of {found.auc:.2f}", f"{'Threshold':>11}{'Misses':>9}{'False alarms':>14}"]
@@ -86,7 +86,7 @@ def _thresholds(found: Findings) -> list[str]:
     return [*lines, found.threshold_advice]
 
 
-def _seeded(found: Findings) -> list[str]:
+def _seeded(found: JudgeFindings) -> list[str]:
     lines = [
         _line(f"  {each.kind}", f"{_rate(each.let_through)}; past the checks too: {each.past_checks_too}")
         for each in found.seeded
@@ -98,7 +98,7 @@ def _joined(*parts: list[str]) -> str:
     return "\n\n".join("\n".join(part) for part in parts if part)
 
 
-def report(whole: Report, service: str | None) -> str:
+def report(whole: CalibrationReport, service: str | None) -> str:
     if service is not None and service not in whole.services:
         raise UserError(f"The report has no service {service}. It has {', '.join(map(repr, whole.services))}.")
     found = whole.overall if service is None else whole.services[service]
@@ -127,7 +127,7 @@ def report(whole: Report, service: str | None) -> str:
     )
 
 
-def comparison(found: Comparison) -> str:
+def comparison(found: JudgeComparison) -> str:
     sides = found.current.overall, found.candidate.overall
     table = [f"{'On the cases that both judged':<32}{'Of':>5}{'Current':>9}{'Candidate':>11}{'p':>8}"]
     table += [f"{c.mistake:<32}{c.of:>5}{c.current:>9}{c.candidate:>11}{c.p:>8.3f}" for c in found.changes]

@@ -13,21 +13,21 @@ from rich.console import Console
 from rich.progress import Progress
 
 from sidecar.checks.checker import Checker
-from sidecar.checks.masking import Masker
-from sidecar.cli.check_table import Tally
+from sidecar.cli.check_table import FailureTable
 from sidecar.config import Settings
-from sidecar.ingest.logfile import read_log
+from sidecar.masking.masker import Masker
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import Checked, Interaction
+from sidecar.read.logs import read_log
 
 if TYPE_CHECKING:
-    from sidecar.ingest.spans import Span
+    from sidecar.model.spans import Span
 
 _NOTHING = "There is nothing to check: the files hold no rows, and no spans of a model call."
 _OTLP_KEYS = (b'"resourceSpans"', b'"resourceLogs"', b'"resource_spans"', b'"resource_logs"')
 
 
-class _Result(msgspec.Struct, frozen=True, omit_defaults=True):
+class _CheckOutput(msgspec.Struct, frozen=True, omit_defaults=True):
     status: str
     detail: str | None
     flags: bool | None = None
@@ -35,12 +35,16 @@ class _Result(msgspec.Struct, frozen=True, omit_defaults=True):
     end: int | None = None
 
 
-_PASS, _SKIP, _RAISED = _Result("pass", None), _Result("skip", None), _Result("skip", "the check raised an exception")
+_PASS, _SKIP, _RAISED = (
+    _CheckOutput("pass", None),
+    _CheckOutput("skip", None),
+    _CheckOutput("skip", "the check raised an exception"),
+)
 
 
 def check_files(paths: Sequence[Path], columns: Mapping[str, str], settings: Settings, as_json: bool) -> None:
     checker, masker = Checker(settings.checks), Masker(settings.masking)
-    tally = Tally(checker.names, masker)
+    tally = FailureTable(checker.names, masker)
     stderr = Console(stderr=True)
     # JSON lines on the same terminal would tear the bar.
     hidden = not stderr.is_terminal or (as_json and sys.stdout.isatty())
@@ -81,16 +85,16 @@ def _read(
     except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
     if traces:
-        from sidecar.ingest.read import Reader
+        from sidecar.read.traces import TraceReader
 
-        reader = Reader(settings.mapping)
+        reader = TraceReader(settings.mapping)
         for trace_id, spans in traces.items():
             for interaction in reader.read(trace_id, spans).interactions:
                 yield interaction.key, interaction
 
 
 def _add_spans(file: BinaryIO, name: str, traces: "dict[str, list[Span]]") -> None:
-    from sidecar.ingest.otlp import decode
+    from sidecar.receive.otlp import decode
 
     is_json = not name.endswith(".pb")
     content = file.read()
@@ -112,11 +116,11 @@ def _add_spans(file: BinaryIO, name: str, traces: "dict[str, list[Span]]") -> No
 def _json_line(name: str, checked: Checked, masker: Masker, names: Sequence[str]) -> bytes:
     """The user's own texts as they were read, with places in them; only the evidence is masked."""
     read, masked = checked.interaction, masker.mask(checked) if checked.failures else checked
-    checks: dict[str, _Result] = dict.fromkeys(names, _SKIP)
+    checks: dict[str, _CheckOutput] = dict.fromkeys(names, _SKIP)
     checks |= dict.fromkeys(masked.passed, _PASS)
     checks |= dict.fromkeys(masked.raised, _RAISED)
     for failure, shown in zip(checked.failures, masked.failures, strict=True):
-        checks[failure.check] = _Result("fail", shown.detail, failure.flags, failure.start, failure.end)
+        checks[failure.check] = _CheckOutput("fail", shown.detail, failure.flags, failure.start, failure.end)
     row = {
         "id": name,
         "trace_id": read.trace_id or None,

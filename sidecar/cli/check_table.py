@@ -7,13 +7,13 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from sidecar.checks.masking import Masker
+from sidecar.masking.masker import Masker
 from sidecar.model.interaction import Checked
 
 _EXAMPLES = 3
 
 
-class Tally:
+class FailureTable:
     """Counts results, and keeps a few masked examples of each failure."""
 
     def __init__(self, names: Sequence[str], masker: Masker) -> None:

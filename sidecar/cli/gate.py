@@ -73,7 +73,7 @@ def compare(
 ) -> None:
     """Compare two saved runs. Exit 0: no change or improvement, 1: regression, 3: cannot tell."""
     from sidecar.cli import gate_io
-    from sidecar.cli.golden_files import read_file
+    from sidecar.cli.files import read_file
     from sidecar.gate import compare as comparing
     from sidecar.gate.records import read_run
     from sidecar.gate.report import of_comparison

@@ -14,8 +14,8 @@ import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from sidecar.cli.files import read_file, write_file
 from sidecar.cli.gate_options import RunFlags
-from sidecar.cli.golden_files import read_file, write_file
 from sidecar.gate import formats
 from sidecar.gate.apps import App, ChatApp, HttpApp, import_app
 from sidecar.gate.fixtures import read_fixtures
@@ -23,9 +23,9 @@ from sidecar.gate.options import Options
 from sidecar.gate.records import Run
 from sidecar.gate.replay import select
 from sidecar.gate.report import Report
+from sidecar.golden.files import read_cases
 from sidecar.model.errors import UserError
 from sidecar.model.golden import GoldenCase
-from sidecar.review.golden_file import read_cases
 
 _EXIT_CODES = {"passed": 0, "failure": 1, "error": 3}
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from sidecar.cli.golden_files import read_file, write_file
+from sidecar.cli.files import read_file, write_file
 from sidecar.cli.options import DEFAULT_URL, Token, Url
 
 app = typer.Typer()

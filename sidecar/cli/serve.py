@@ -29,7 +29,7 @@ def serve(
 ) -> None:
     """Take traces, check and judge them, and serve the metrics and the pages."""
     stop = _prepare(logging.INFO)
-    from sidecar.service import running
+    from sidecar.web.server import running
 
     settings = _with_options(settings_from(config), data_dir, host=host, port=port, grpc_port=grpc_port)
     with running(settings) as service:

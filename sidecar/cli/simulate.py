@@ -33,7 +33,7 @@ def simulate(
     import msgspec
 
     from sidecar.cli import gate_io
-    from sidecar.cli.golden_files import write_file
+    from sidecar.cli.files import write_file
     from sidecar.gate import simulate as simulating
     from sidecar.gate.report import of_run
     from sidecar.gate.scenarios import from_golden, read_scenarios, with_personas

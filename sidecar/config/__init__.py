@@ -9,14 +9,11 @@ from typing import Any
 from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
-from sidecar.config.calibration import CalibrationSettings
 from sidecar.config.checks import ChecksSettings, MaskingSettings
-from sidecar.config.drift import DriftSettings
 from sidecar.config.judge import JudgeSettings
 from sidecar.config.mapping import MappingSettings
-from sidecar.config.outbound import EventsSettings, WebhookSettings
-from sidecar.config.review import ReviewSettings
-from sidecar.config.service import IngestSettings, RetentionSettings, ServerSettings
+from sidecar.config.quality import CalibrationSettings, DriftSettings, ReviewSettings
+from sidecar.config.service import EventsSettings, IngestSettings, RetentionSettings, ServerSettings, WebhookSettings
 
 DEFAULT_FILE = Path("sidecar.toml")
 _PREFIX = "SIDECAR_"

@@ -14,7 +14,7 @@ from sidecar.config.judge import JudgeSettings
 from sidecar.demo import shop
 from sidecar.demo.screen import Screen
 from sidecar.demo.standin import MODEL, stand_in_judge
-from sidecar.service import Running, running
+from sidecar.web.server import Running, running
 
 _RELEASE_AFTER_SECONDS = 18
 _HEALTHY_REQUESTS = 450  # enough for a baseline

@@ -11,7 +11,7 @@ from sidecar.model.alarm import Alarm
 from sidecar.store import alarms
 from sidecar.store.database import Tx
 
-Ending = Literal["recovery", "reset", "new_judge", "silence"]
+AlarmEnding = Literal["recovery", "reset", "new_judge", "silence"]
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Announcer:
         if (revised := replace(alarm, **changes)) != alarm:
             alarms.update(tx, replace(revised, summary=summary(revised)))
 
-    def end(self, tx: Tx, alarm: Alarm, by: Ending, now: float) -> None:
+    def end(self, tx: Tx, alarm: Alarm, by: AlarmEnding, now: float) -> None:
         alarm = replace(alarm, ended_at=now, ended_by=by)
         alarms.update(tx, alarm)
         self.on_alarm(tx, alarm, now)

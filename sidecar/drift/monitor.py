@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 from sidecar.config import Settings
 from sidecar.drift import wording
 from sidecar.drift.announcer import Announcer
-from sidecar.drift.panel import Panel, Panels
+from sidecar.drift.frozen_cases import FrozenCases, RejudgeState
 from sidecar.drift.rules import rules_for
-from sidecar.drift.tracker import Result, Tracked, Tracker, asker_of
+from sidecar.drift.tracker import CheckedAnswer, SignalState, Tracker, asker_of
 from sidecar.model.alarm import Alarm, SeriesState, Signal
 from sidecar.model.errors import NotFoundError
 from sidecar.model.interaction import Stored
-from sidecar.model.report import Notice, Sample
+from sidecar.model.metrics import Notice, Sample
 from sidecar.model.verdict import Judged, Verdict
 from sidecar.part import Job, Part
 from sidecar.stats.drift_baseline import DAY, context_of
@@ -25,8 +25,8 @@ from sidecar.store import alarms, drift
 from sidecar.store.database import Database, StoreUnavailableError, Tx
 
 if TYPE_CHECKING:
-    from sidecar.judge.judging import Judging
-    from sidecar.review.desk import Desk
+    from sidecar.review.reviewing import Reviewing
+    from sidecar.sampling.judging import Judging
 
 log = logging.getLogger(__name__)
 
@@ -49,18 +49,18 @@ class Monitor(Part):
         db: Database,
         settings: Settings,
         judging: "Judging",
-        desk: "Desk",
+        reviewing: "Reviewing",
         on_alarm: Callable[[Tx, Alarm, float], None],
     ) -> None:
         self._db = db
         self._settings = settings.drift
         self._judging = judging
-        self._desk = desk
+        self._reviewing = reviewing
         announcer = Announcer(on_alarm)
-        self._tracker = Tracker(rules_for(settings.drift), announcer, desk.promote)
-        self._panels = Panels(db, settings.drift, judging.assess, announcer)
+        self._tracker = Tracker(rules_for(settings.drift), announcer, reviewing.promote)
+        self._frozen = FrozenCases(db, settings.drift, judging.assess, announcer)
         # By id, so that a batch which is rolled back and stored again takes its own place.
-        self._pending: dict[int, tuple[str, Result]] = {}
+        self._pending: dict[int, tuple[str, CheckedAnswer]] = {}
         self._lock = threading.Lock()
         self._checked, self._judged, self._stopping = threading.Event(), threading.Event(), threading.Event()
 
@@ -74,7 +74,7 @@ class Monitor(Part):
                 i = checked.interaction
                 failed = tuple({failure.check: None for failure in checked.failures}) if checked.failures else ()
                 outcome = (_context(tuple(i.slices.items())), checked.passed, failed)
-                self._pending[stored.id] = (i.service, Result(stored.id, now, asker_of(i), outcome))
+                self._pending[stored.id] = (i.service, CheckedAnswer(stored.id, now, asker_of(i), outcome))
         if not self._checked.is_set():
             self._checked.set()
 
@@ -84,7 +84,7 @@ class Monitor(Part):
             return
         tracked = self._tracker.verdict(tx, judged.stored, verdict, judged.weight, now)
         if self._settings.frozen_cases and tracked.version == verdict.version:
-            self._panels.offer(tx, judged.stored.checked.interaction, verdict, tracked.watch.seen, now)
+            self._frozen.offer(tx, judged.stored.checked.interaction, verdict, tracked.watch.seen, now)
             self._judged.set()
 
     def test_checks(self, now: float) -> None:
@@ -100,9 +100,11 @@ class Monitor(Part):
 
     def test_misses(self, now: float) -> None:
         with self._db.read() as tx:
-            windows = {service: self._desk.audited_misses(tx, service, now) for service in drift.services(tx, "check")}
+            windows = {
+                service: self._reviewing.audited_misses(tx, service, now) for service in drift.services(tx, "check")
+            }
             for service, window in list(windows.items()):
-                known = (drift.get(tx, service, "miss_rate", Tracked) or Tracked()).audits
+                known = (drift.get(tx, service, "miss_rate", SignalState) or SignalState()).audits
                 if all((audit.interaction_id, audit.stage) in known for audit in window):
                     del windows[service]
         for service, window in windows.items():
@@ -112,7 +114,7 @@ class Monitor(Part):
     def test_judge(self, now: float) -> None:
         """Re-judge the frozen cases where that is due. It blocks while the judge is asked."""
         if self._judging.judge and self._settings.frozen_cases:
-            self._panels.work(self._judging.judge.version, now)
+            self._frozen.work(self._judging.judge.version, now)
 
     def series(self, tx: Tx, service: str | None = None) -> list[SeriesState]:
         return [state for state in drift.states(tx) if service in (None, state.service)]
@@ -132,8 +134,8 @@ class Monitor(Part):
             for (service, signal), group in names.items():
                 if signal != "judge":
                     self._tracker.reset(tx, service, signal, group, now)
-                elif panel := drift.get(tx, service, "judge", Panel):
-                    self._panels.restart(tx, service, panel.version, "reset", now)
+                elif panel := drift.get(tx, service, "judge", RejudgeState):
+                    self._frozen.restart(tx, service, panel.version, "reset", now)
         return chosen
 
     def prune(self, now: float) -> None:
@@ -144,7 +146,7 @@ class Monitor(Part):
                 left = self._tracker.drop_silent(tx, service, signal, now - _SILENT_SECONDS, now)
                 if signal == "score" and not (left and self._settings.frozen_cases):
                     drift.drop_cases(tx, service)
-                    self._panels.restart(tx, service, "", "silence", now)
+                    self._frozen.restart(tx, service, "", "silence", now)
         with self._db.write() as tx:
             alarms.prune(tx, _KEPT_ALARMS)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sidecar.config.drift import DriftSettings
+from sidecar.config.quality import DriftSettings
 from sidecar.model.alarm import Signal
 from sidecar.stats.drift import MONTH, Rules
 from sidecar.stats.drift_baseline import DAY

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sidecar.drift.announcer import Announcer, Ending
+from sidecar.drift.announcer import AlarmEnding, Announcer
 from sidecar.model.alarm import Alarm, AuditedMiss, SeriesState, Signal
 from sidecar.model.interaction import Interaction, Stored
 from sidecar.model.verdict import Verdict
 from sidecar.stats.drift import Rules, Series
-from sidecar.stats.drift_baseline import Sample, context_of, slices_of
-from sidecar.stats.drift_explain import Change
-from sidecar.stats.drift_watch import Outcome, Scale, Watch, check_samples
+from sidecar.stats.drift_baseline import Observation, context_of, slices_of
+from sidecar.stats.drift_explain import Drift
+from sidecar.stats.drift_watch import CheckNames, Scale, Watch, check_samples
 from sidecar.store import alarms, drift, interactions
 from sidecar.store.database import Tx
 
@@ -23,13 +23,13 @@ _CANDIDATES = 24
 _ROLLOUT_SECONDS = 900  # for which replicas may still send verdicts of the judge that was replaced
 
 
-class Result(NamedTuple):
+class CheckedAnswer(NamedTuple):
     """What the checks made of one interaction."""
 
     id: int
     received_at: float
     asker: int
-    outcome: Outcome
+    outcome: CheckNames
 
 
 class Candidate(NamedTuple):
@@ -41,7 +41,7 @@ class Candidate(NamedTuple):
 
 
 @dataclass
-class Tracked:
+class SignalState:
     watch: Watch = field(default_factory=Watch)
     candidates: dict[str, list[Candidate]] = field(default_factory=dict)
     # For scores: the judge, the one before it, and when it took over.
@@ -68,7 +68,7 @@ def _shown(signal: Signal, level: float) -> float:
     return round(5 - level, 3) if signal == "score" else round(level, 5)
 
 
-def _levels(signal: Signal, change: Change) -> dict[str, float]:
+def _levels(signal: Signal, change: Drift) -> dict[str, float]:
     healthy = change.excess.baseline
     return {"baseline": _shown(signal, healthy), "level": _shown(signal, healthy + change.excess.mean)}
 
@@ -80,14 +80,14 @@ class Tracker:
     promote: Callable[[Tx, Sequence[int], str, float], object]
 
     @contextmanager
-    def _open(self, tx: Tx, service: str, signal: Signal, now: float) -> Iterator[Tracked]:
-        tracked = drift.get(tx, service, signal, Tracked) or Tracked()
+    def _open(self, tx: Tx, service: str, signal: Signal, now: float) -> Iterator[SignalState]:
+        tracked = drift.get(tx, service, signal, SignalState) or SignalState()
         yield tracked
         ongoing = alarms.ongoing(tx, service)
         states = [self._settle(tx, service, signal, name, tracked, ongoing, now) for name in tracked.watch.series]
         drift.put(tx, service, signal, tracked, states)
 
-    def verdict(self, tx: Tx, stored: Stored, verdict: Verdict, weight: float, now: float) -> Tracked:
+    def verdict(self, tx: Tx, stored: Stored, verdict: Verdict, weight: float, now: float) -> SignalState:
         interaction = stored.checked.interaction
         with self._open(tx, interaction.service, "score", now) as tracked:
             if verdict.version != tracked.version:
@@ -104,7 +104,7 @@ class Tracker:
             tracked.watch.step(self.rules["score"], samples, stored.received_at)
         return tracked
 
-    def checks(self, tx: Tx, service: str, results: Sequence[Result], now: float) -> None:
+    def checks(self, tx: Tx, service: str, results: Sequence[CheckedAnswer], now: float) -> None:
         with self._open(tx, service, "check", now) as tracked:
             watch = tracked.watch
             admitted = [result for result in results if watch.repeats.admits(result.asker, bool(result.outcome[2]))]
@@ -124,7 +124,7 @@ class Tracker:
         with self._open(tx, service, "miss_rate", now) as tracked:
             fresh = [audit for audit in window if (audit.interaction_id, audit.stage) not in tracked.audits]
             tracked.audits = {(audit.interaction_id, audit.stage) for audit in window}
-            by_case: dict[tuple[float, int], dict[str, list[Sample]]] = {}
+            by_case: dict[tuple[float, int], dict[str, list[Observation]]] = {}
             for audit in fresh:
                 weight = tracked.scales.setdefault(audit.stage, Scale()).apply(audit.weight)
                 stages = by_case.setdefault((audit.reviewed_at, audit.interaction_id), {})
@@ -148,13 +148,20 @@ class Tracker:
                 tracked.candidates.pop(name, None)
         return tracked.watch.series
 
-    def _end(self, tx: Tx, service: str, signal: Signal, names: Collection[str], by: Ending, now: float) -> None:
+    def _end(self, tx: Tx, service: str, signal: Signal, names: Collection[str], by: AlarmEnding, now: float) -> None:
         for alarm in alarms.ongoing(tx, service):
             if alarm.signal == signal and alarm.name in names:
                 self.announcer.end(tx, alarm, by, now)
 
     def _settle(
-        self, tx: Tx, service: str, signal: Signal, name: str, tracked: Tracked, ongoing: Sequence[Alarm], now: float
+        self,
+        tx: Tx,
+        service: str,
+        signal: Signal,
+        name: str,
+        tracked: SignalState,
+        ongoing: Sequence[Alarm],
+        now: float,
     ) -> SeriesState:
         series = tracked.watch.series[name]
         alarm = next((alarm for alarm in ongoing if (alarm.signal, alarm.name) == (signal, name)), None)
@@ -198,7 +205,7 @@ class Tracker:
         )
 
     def _examples(
-        self, tx: Tx, signal: Signal, name: str, candidates: Sequence[Candidate], change: Change, now: float
+        self, tx: Tx, signal: Signal, name: str, candidates: Sequence[Candidate], change: Drift, now: float
     ) -> tuple[str, ...]:
         """The worst of the slice, newest first. Audited ones have been reviewed already."""
         inside = [each for each in candidates if change.slice in slices_of(each.context)]

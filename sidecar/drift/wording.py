@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from sidecar.model.alarm import Alarm, SeriesState
-from sidecar.model.report import Notice
+from sidecar.model.metrics import Notice
 
 _CAUSES = {
     "app": "the app changed, since the judge still scores its frozen cases as before",

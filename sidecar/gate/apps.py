@@ -24,7 +24,7 @@ class AppError(Exception):
     """The app gave no answer. The message may hold its words, which are not masked yet."""
 
 
-class Request(Record, frozen=True):
+class AppRequest(Record, frozen=True):
     input: str
     history: tuple[Message, ...] = ()
     conversation_id: str = ""
@@ -46,14 +46,14 @@ class Request(Record, frozen=True):
         }
 
 
-NAMES = frozenset(Request("").values())
+NAMES = frozenset(AppRequest("").values())
 
 
 class App(Protocol):
     name: str  # safe to show
     takes: frozenset[str]  # of NAMES
 
-    def send(self, request: Request, traceparent: str, timeout: float) -> object:
+    def send(self, request: AppRequest, traceparent: str, timeout: float) -> object:
         """The reply, as text or as a JSON-like value."""
 
 
@@ -91,7 +91,7 @@ class PythonApp:
             raise UserError(f"{self.name} must take the question, and may take {others}: {error}.") from None
         self.takes = frozenset([*self._named, *["input"] * self._by_position])
 
-    def send(self, request: Request, traceparent: str, timeout: float) -> object:
+    def send(self, request: AppRequest, traceparent: str, timeout: float) -> object:
         from opentelemetry import context
         from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
@@ -125,7 +125,7 @@ def import_app(target: str) -> PythonApp:
     return PythonApp(function, target)
 
 
-class _Endpoint:
+class _WebApp:
     def __init__(self, url: str, headers: Mapping[str, str]) -> None:
         import httpx2
 
@@ -167,7 +167,7 @@ class _Endpoint:
         return json.loads(text, strict=False) if "json" in kind else text
 
 
-class HttpApp(_Endpoint):
+class HttpApp(_WebApp):
     """`body` is JSON in which a string such as "$input" stands for a value, so no text is ever spliced in."""
 
     def __init__(self, url: str, headers: Mapping[str, str] | None = None, body: str | None = None) -> None:
@@ -185,7 +185,7 @@ class HttpApp(_Endpoint):
             )
         self.takes = frozenset(used)
 
-    def send(self, request: Request, traceparent: str, timeout: float) -> object:
+    def send(self, request: AppRequest, traceparent: str, timeout: float) -> object:
         return self.post(_filled(self._body, request.values().__getitem__), traceparent, timeout)
 
 
@@ -198,7 +198,7 @@ def _filled(template: Any, value_of: Callable[[str], object]) -> object:
     return value_of(template[1:]) if is_name else template
 
 
-class ChatApp(_Endpoint):
+class ChatApp(_WebApp):
     """Chat Completions. An app brings its own prompt; a bare model needs `system_prompt` or the `recorded` one."""
 
     def __init__(
@@ -218,7 +218,7 @@ class ChatApp(_Endpoint):
         extra = ("prompt", "contexts", *["system_prompt"] * (system_prompt is None)) if recorded else ()
         self.takes = frozenset(("input", "history", *extra))
 
-    def send(self, request: Request, traceparent: str, timeout: float) -> object:
+    def send(self, request: AppRequest, traceparent: str, timeout: float) -> object:
         values, system = request.values(), self.system_prompt or request.system_prompt
         # Retrieved texts that were in neither prompt reached the model some other way, such as a tool's result.
         unseen = [text for text in values["contexts"] if text not in values["prompt"] and text not in (system or "")]

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from sidecar.config import Settings
-from sidecar.ingest import otlp
-from sidecar.ingest.read import Reader
-from sidecar.ingest.spans import Attributes, Span
 from sidecar.model.interaction import OWN_TRACE_PREFIX, OWN_TRAFFIC, Interaction
+from sidecar.model.spans import Attributes, Span
+from sidecar.read.traces import TraceReader
+from sidecar.receive import otlp
 
 _POLL_SECONDS = 0.05
 _QUIET_SECONDS = 0.25  # spans and log records travel apart
@@ -31,7 +31,7 @@ class Capture:
     """Keeps a trace only while its request is open, so other traffic from the app costs no memory."""
 
     def __init__(self, settings: Settings) -> None:
-        self._reader = Reader(settings.mapping)
+        self._reader = TraceReader(settings.mapping)
         self._max_spans = settings.ingest.max_spans_per_trace
         self._open: dict[str, list[Span]] = {}
         self._lock = threading.Lock()
@@ -49,7 +49,7 @@ class Capture:
     def wants(self, trace_id: int) -> bool:
         return f"{trace_id:032x}" in self._open
 
-    def add(self, body: bytes, signal: otlp.Signal, is_json: bool = False) -> None:
+    def add(self, body: bytes, signal: otlp.OtlpSignal, is_json: bool = False) -> None:
         """Raises UserError for a body that is not OTLP."""
         for trace_id, spans in otlp.decode(body, signal, is_json).traces.items():
             with self._lock:

@@ -6,16 +6,16 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sidecar.gate.records import Case, Run, Versions
+from sidecar.gate.records import Run, RunCase, Versions
 from sidecar.model.errors import UserError
-from sidecar.stats.significance import MIN_PAIRS, Change, Finding, Pairs, changes
+from sidecar.stats.significance import MIN_PAIRS, Change, Conclusion, Pairs, changes
 
 MIN_CHANGE = 0.2
 # Tested beside the judge's criteria, since a crash or a wrong tool call moves no score.
 PASS_RATE = "pass rate"
 PREFERENCE = "judge's preference"
 
-Pair = tuple[Case, Case]
+Pair = tuple[RunCase, RunCase]
 
 
 class Preferences(Struct, frozen=True):
@@ -38,8 +38,8 @@ class Worse(Struct, frozen=True):
     after: str | None
 
 
-class Comparison(Struct, frozen=True):
-    verdict: Finding | Literal["inconclusive"]
+class RunComparison(Struct, frozen=True):
+    verdict: Conclusion | Literal["inconclusive"]
     reason: str
     cases_needed: int | None
     base: Versions
@@ -84,11 +84,11 @@ def pair(base: Run, new: Run) -> tuple[list[Pair], dict[str, list[str]]]:
     return pairs, left_out | ({"only in the new run": list(news)} if news else {})
 
 
-def _figures(case: Case) -> dict[str, float]:
+def _figures(case: RunCase) -> dict[str, float]:
     return case.means() | {PASS_RATE: fmean(attempt.passed for attempt in case.attempts)}
 
 
-def compare(base: Run, new: Run, min_change: float = MIN_CHANGE, pairwise: Preferences | None = None) -> Comparison:
+def compare(base: Run, new: Run, min_change: float = MIN_CHANGE, pairwise: Preferences | None = None) -> RunComparison:
     if not 0.01 <= min_change <= 4:
         raise UserError("--min-change takes a number from 0.01 to 4.")
     pairs, left_out = pair(base, new)
@@ -116,17 +116,17 @@ def compare(base: Run, new: Run, min_change: float = MIN_CHANGE, pairwise: Prefe
     worse = sorted((one for one in worse if one.drops), key=_badness, reverse=True)
     unpaired = [name for name in names if name not in found]
     versions = base.versions, new.versions
-    return Comparison(verdict, reason, needed, *versions, len(pairs), left_out, found, unpaired, worse, pairwise)
+    return RunComparison(verdict, reason, needed, *versions, len(pairs), left_out, found, unpaired, worse, pairwise)
 
 
-def _answers(case: Case) -> set[str | None]:
+def _answers(case: RunCase) -> set[str | None]:
     return {attempt.seen.output for attempt in case.attempts if attempt.seen}
 
 
 def _verdict(
     found: dict[str, Change], paired: int, unscored: int, identical: bool
-) -> tuple[Finding | Literal["inconclusive"], str, int | None]:
-    def moved(finding: Finding) -> str:
+) -> tuple[Conclusion | Literal["inconclusive"], str, int | None]:
+    def moved(finding: Conclusion) -> str:
         return ", ".join(f"{name} {one.change:+.2f}" for name, one in found.items() if one.finding == finding)
 
     if fell := moved("regression"):
@@ -178,7 +178,7 @@ def _holds_up(name: str, found: dict[str, Change], paired: int) -> bool:
     return _is_score(name) or not has_scores or (one.dropped and paired >= MIN_PAIRS)
 
 
-def _worse(before: Case, after: Case, old: dict[str, float], now: dict[str, float], choice: int) -> Worse:
+def _worse(before: RunCase, after: RunCase, old: dict[str, float], now: dict[str, float], choice: int) -> Worse:
     drops = {name: (old[name], now[name]) for name in old if now.get(name, old[name]) < old[name] - 1e-9}
     if choice < 0:
         drops[PREFERENCE] = (1, 0)

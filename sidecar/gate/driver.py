@@ -10,8 +10,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sidecar.config import Settings
-from sidecar.gate import taps
-from sidecar.gate.apps import App, AppError, PythonApp, Request
+from sidecar.gate import receivers
+from sidecar.gate.apps import App, AppError, AppRequest, PythonApp
 from sidecar.gate.capture import Capture, traceparent
 from sidecar.gate.options import Options
 from sidecar.gate.records import TIMED_OUT
@@ -63,12 +63,12 @@ class Driver:
         with ExitStack() as stack:
             stack.callback(self.stopped.set)
             if self._options.capture:
-                stack.enter_context(taps.on_port(self._capture, self._options.capture, self._max_body))
+                stack.enter_context(receivers.on_port(self._capture, self._options.capture, self._max_body))
             if isinstance(self.app, PythonApp):
-                stack.enter_context(taps.in_process(self._capture))
+                stack.enter_context(receivers.in_process(self._capture))
             yield
 
-    def ask(self, request: Request, recorded: Interaction) -> Observed:
+    def ask(self, request: AppRequest, recorded: Interaction) -> Observed:
         """`recorded` gives the service, the route and the format that the checks go by."""
         options = self._options
         known = Interaction("", "", recorded.service, route=recorded.route)

@@ -11,8 +11,7 @@ from urllib.parse import quote, quote_plus
 import msgspec
 from msgspec.structs import replace
 
-from sidecar.checks.masking import PLACEHOLDER
-from sidecar.checks.sensitive import Finder
+from sidecar.masking.finder import PLACEHOLDER, Finder
 from sidecar.model.errors import UserError
 
 T = TypeVar("T")

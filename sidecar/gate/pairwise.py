@@ -6,20 +6,20 @@ from collections.abc import Sequence
 from multiprocessing.pool import ThreadPool
 from typing import Any
 
-from sidecar.checks.masking import Masker
 from sidecar.config import Settings
 from sidecar.gate.compare import Pair, Preferences
-from sidecar.gate.records import STOPPED, Case
-from sidecar.gate.runner import Progress
+from sidecar.gate.records import STOPPED, RunCase
+from sidecar.gate.runner import OnProgress
 from sidecar.gate.scoring import Patience
+from sidecar.golden.edits import masked
 from sidecar.judge.client import Meter, with_retries
 from sidecar.judge.endpoint import CallError
 from sidecar.judge.judge import Judge
 from sidecar.judge.material import gather
 from sidecar.judge.prompt import user_message
 from sidecar.judge.reply import UnreadableError
+from sidecar.masking.masker import Masker
 from sidecar.model.golden import GoldenCase
-from sidecar.review.golden_edits import masked
 
 INSTRUCTIONS = """\
 You compare the work of two AI assistants on the same task.
@@ -50,12 +50,12 @@ def _choice(reply: dict[str, Any]) -> int:
     return _CHOICES[word]
 
 
-def prefer(pairs: Sequence[Pair], settings: Settings, progress: Progress | None = None) -> Preferences:
+def prefer(pairs: Sequence[Pair], settings: Settings, progress: OnProgress | None = None) -> Preferences:
     """Uses the first answer of each case. A case that lacks one in either run is left to the pass rate."""
     judge, masker, stopped = Judge(settings.judge), Masker(settings.masking), threading.Event()
     patience = Patience(stopped)
 
-    def record(case: Case) -> dict[str, Any] | None:
+    def record(case: RunCase) -> dict[str, Any] | None:
         seen = next((attempt.seen for attempt in case.attempts if attempt.seen and attempt.seen.judgeable), None)
         if seen is None:
             return None

@@ -12,8 +12,8 @@ from sidecar.model.errors import UserError
 from sidecar.model.interaction import Interaction
 from sidecar.model.verdict import Score
 
-Status = Literal["passed", "failed", "unscored", "not_replayable"]
-Outcome = Literal["pass", "fail", "inconclusive"]
+CaseStatus = Literal["passed", "failed", "unscored", "not_replayable"]
+RunVerdict = Literal["pass", "fail", "inconclusive"]
 Ending = Literal["goal_met", "gave_up", "turn_limit"]
 
 STOPPED = "the run was ended, since the judge had stopped answering"
@@ -41,13 +41,13 @@ class Attempt(Struct, frozen=True):
         return not self.faults and self.unscored is None
 
 
-class Case(Struct, frozen=True):
+class RunCase(Struct, frozen=True):
     id: str
     digest: str  # of what is asked and expected: a case that was edited is not paired with its former self
     question: str | None
     reference: str | None = None
     known_failure: bool = False
-    status: Status = "not_replayable"
+    status: CaseStatus = "not_replayable"
     obstacle: str | None = None  # why it is not replayable
     attempts: tuple[Attempt, ...] = ()
 
@@ -78,7 +78,7 @@ class Versions(Struct, frozen=True):
 class Summary(Struct, frozen=True):
     """Known failures and cases that are not replayable are in none of the other figures."""
 
-    verdict: Outcome
+    verdict: RunVerdict
     reason: str
     pass_rate: float | None
     required_pass_rate: float
@@ -97,7 +97,7 @@ class Run(Struct, frozen=True):
     started_at: str
     seconds: float
     repeats: int
-    cases: tuple[Case, ...]
+    cases: tuple[RunCase, ...]
 
     @property
     def timed_out(self) -> bool:
@@ -105,7 +105,7 @@ class Run(Struct, frozen=True):
         return any(error and error.startswith(TIMED_OUT) for error in errors)
 
 
-def status_of(attempts: Sequence[Attempt], share: float) -> Status:
+def status_of(attempts: Sequence[Attempt], share: float) -> CaseStatus:
     """`share` of the attempts must pass, and an app error in any fails the case."""
     could_pass = sum(not attempt.faults for attempt in attempts)
     if any(attempt.errored for attempt in attempts) or could_pass / len(attempts) < share:
@@ -113,14 +113,14 @@ def status_of(attempts: Sequence[Attempt], share: float) -> Status:
     return "unscored" if any(attempt.unscored for attempt in attempts) else "passed"
 
 
-def summarise(cases: Sequence[Case], required: float) -> Summary:
+def summarise(cases: Sequence[RunCase], required: float) -> Summary:
     counted = [case for case in cases if case.counts]
     tally = Counter(case.status for case in counted)
     skipped = sum(case.status == "not_replayable" for case in cases)
     known = len(cases) - len(counted) - skipped
     gaps = [case.unscored for case in counted if case.unscored]
     rate = tally["passed"] / len(counted) if counted and not tally["unscored"] else None
-    verdict: Outcome = "inconclusive"
+    verdict: RunVerdict = "inconclusive"
     if not counted:
         reason = "No case counts toward the pass rate." if cases else "There are no cases."
     elif gaps or rate is None:

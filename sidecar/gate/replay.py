@@ -9,17 +9,17 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sidecar.config import Settings, load_settings
-from sidecar.gate.apps import App, PythonApp, Request
+from sidecar.gate.apps import App, AppRequest, PythonApp
 from sidecar.gate.fixtures import placeholders
 from sidecar.gate.options import Options
-from sidecar.gate.records import Attempt, Case, Run
-from sidecar.gate.runner import Job, Progress, Runner, fingerprint
+from sidecar.gate.records import Attempt, Run, RunCase
+from sidecar.gate.runner import OnProgress, PlannedCase, Runner, fingerprint
+from sidecar.golden.edits import masked
+from sidecar.golden.files import DEFAULT_SERVICE, content_version, read_cases
 from sidecar.judge.judge import HOW_TO_NAME
 from sidecar.model.errors import UserError
 from sidecar.model.golden import GoldenCase
 from sidecar.model.interaction import Interaction
-from sidecar.review.golden_edits import masked
-from sidecar.review.golden_file import DEFAULT_SERVICE, content_version, read_cases
 
 # Production's sample may do without these. Each is asked only where the trace or the reply shows that work.
 _OF_THE_TRACE = ("context_relevance", "tool_correctness")
@@ -31,7 +31,7 @@ def run_gate(
     app: App | Callable[..., object],
     options: Options | None = None,
     settings: Settings | None = None,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
 ) -> Run:
     """By default the settings come from `sidecar.toml` and the environment, as the command's do."""
     options, settings = options or Options(), settings or load_settings()
@@ -76,12 +76,12 @@ class _Replay:
         named = case.criteria or self._options.criteria or (*judge.turn_criteria, *_OF_THE_TRACE)
         return [*named, *[_OF_THE_REFERENCE] * (case.expected_answer is not None)]
 
-    def job(self, case: GoldenCase) -> Job:
+    def job(self, case: GoldenCase) -> PlannedCase:
         recorded, takes = case.interaction, self.runner.driver.app.takes
         substitutes = self._options.fixtures.of(case.id)
         history = tuple(turn for turn in recorded.history if turn.role in ("user", "assistant"))
         extras = {name: getattr(recorded, name) for name in takes & {"contexts", "system_prompt", "prompt"}}
-        request = Request(recorded.input or "", history, **extras)
+        request = AppRequest(recorded.input or "", history, **extras)
         if not recorded.input:
             obstacle: str | None = "its question was not captured"
         elif history and takes.isdisjoint(("history", "messages")):
@@ -89,7 +89,7 @@ class _Replay:
         else:
             obstacle = substitutes.obstacle(request)
         shown = masked(substitutes.hide(replace(case, reference_answer=case.expected_answer)), self._scorer.masker)
-        saved = Case(
+        saved = RunCase(
             id=self._scorer.masker.identifier(case.id),
             digest=fingerprint(recorded.input, history, case.expected_answer, case.expected_tools, case.criteria),
             question=shown.interaction.input,
@@ -97,7 +97,7 @@ class _Replay:
             known_failure=case.known_failure,
             obstacle=obstacle,
         )
-        return Job(saved, partial(self._attempt, case, request, self._excused(case)))
+        return PlannedCase(saved, partial(self._attempt, case, request, self._excused(case)))
 
     def _excused(self, case: GoldenCase) -> set[str]:
         """The checks that the expected answer fails too, as a rightful refusal does."""
@@ -109,7 +109,7 @@ class _Replay:
             recorded = Interaction("", "", recorded.service, recorded.input, expected, route=recorded.route)
         return {failure.check for failure in self._scorer.checker.run(recorded).failures} - {"app_error"}
 
-    def _attempt(self, case: GoldenCase, request: Request, excused: set[str]) -> Attempt:
+    def _attempt(self, case: GoldenCase, request: AppRequest, excused: set[str]) -> Attempt:
         options, substitutes = self._options, self._options.fixtures.of(case.id)
         request = replace(substitutes.fill(request), conversation_id=f"gate-{secrets.token_hex(8)}")
         raw, traced, shows_tools = self.runner.driver.ask(request, case.interaction)

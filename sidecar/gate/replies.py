@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from sidecar.gate.apps import AppError
-from sidecar.ingest.logfile import COLUMNS, read_log
-from sidecar.ingest.rows import column_name
-from sidecar.ingest.values import MAX_TEXT, as_label
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import Interaction
+from sidecar.read.logs import COLUMNS, read_log
+from sidecar.read.rows import column_name
+from sidecar.read.values import MAX_TEXT, as_label
 
 WHOLE = "."  # as the column of the answer: the reply is itself the answer, in JSON
 _OTHER_ANSWERS = ("content", "text", "message", "result")

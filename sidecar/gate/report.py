@@ -5,13 +5,18 @@ from collections.abc import Sequence
 from statistics import fmean, median
 from typing import Literal, NamedTuple
 
-from sidecar.gate.compare import Comparison
-from sidecar.gate.records import Attempt, Case, Run, Versions
+from sidecar.gate.compare import RunComparison
+from sidecar.gate.records import Attempt, Run, RunCase, Versions
 
 Facts = list[tuple[str, str]]  # our label, and text that may be anyone's
-Result = Literal["passed", "failure", "error", "skipped"]
+ItemResult = Literal["passed", "failure", "error", "skipped"]
 
-_RESULTS: dict[str, Result] = {"fail": "failure", "regression": "failure", "inconclusive": "error", "too_few": "error"}
+_RESULTS: dict[str, ItemResult] = {
+    "fail": "failure",
+    "regression": "failure",
+    "inconclusive": "error",
+    "too_few": "error",
+}
 _WORDS = {"too_few": "too few cases", "no_change": "no change"}
 
 
@@ -24,7 +29,7 @@ class Item(NamedTuple):
     """A case or a criterion. One with no `section` is shown only as a JUnit test."""
 
     name: str
-    result: Result
+    result: ItemResult
     section: str | None
     facts: Facts
 
@@ -32,7 +37,7 @@ class Item(NamedTuple):
 class Report(NamedTuple):
     title: str
     verdict: str
-    result: Result
+    result: ItemResult
     reason: str
     notes: list[str]
     facts: Facts
@@ -74,7 +79,7 @@ def of_run(run: Run) -> Report:
     return Report(title, verdict, _RESULTS.get(verdict, "passed"), run.summary.reason, notes, facts, tables, items)
 
 
-def _scores(cases: Sequence[Case], attempts: Sequence[Attempt]) -> Table:
+def _scores(cases: Sequence[RunCase], attempts: Sequence[Attempt]) -> Table:
     """The mean is over cases, and the distribution over every run."""
     means = [case.means() for case in cases]
     rows = []
@@ -85,7 +90,7 @@ def _scores(cases: Sequence[Case], attempts: Sequence[Attempt]) -> Table:
     return Table(["Criterion", "Cases", "Mean", *(f"{score}s" for score in range(1, 6))], rows)
 
 
-def _conversations(cases: Sequence[Case]) -> Table:
+def _conversations(cases: Sequence[RunCase]) -> Table:
     def spread(values: Sequence[float], digits: int) -> str:
         return " / ".join(f"{f(values):.{digits}f}" for f in (min, median, max)) if values else "-"
 
@@ -102,7 +107,7 @@ def _conversations(cases: Sequence[Case]) -> Table:
 _ORDER = ("Failed", "Unscored", "Not replayable", "Known failures", "Known failures that now pass", None)
 
 
-def _case(case: Case) -> Item:
+def _case(case: RunCase) -> Item:
     asked = [("question", case.question)] if case.question else []
     if case.obstacle:
         return Item(case.id, "skipped", "Not replayable", [("why", case.obstacle), *asked])
@@ -125,7 +130,7 @@ def _case(case: Case) -> Item:
     )
 
 
-def of_comparison(comparison: Comparison) -> Report:
+def of_comparison(comparison: RunComparison) -> Report:
     notes = [f"Left out, {reason}: {len(ids):,}." for reason, ids in comparison.left_out.items()]
     if comparison.new.judge is None:
         notes.append("No judge scored these runs: answers were NOT compared with their references.")
@@ -146,7 +151,7 @@ def of_comparison(comparison: Comparison) -> Report:
         means = f"{one.before:.2f}", f"{one.after:.2f}", f"{one.change:+.2f}"
         p = f"{one.p_corrected:.3f}" if one.p_corrected >= 0.001 else "<0.001"
         rows.append([name, f"{one.cases:,}", *means, interval, p, finding])
-        result: Result = "failure" if one.finding == "regression" else "skipped" if one.cases_needed else "passed"
+        result: ItemResult = "failure" if one.finding == "regression" else "skipped" if one.cases_needed else "passed"
         items.append(Item(name, result, None, [(finding, f"{means[2]} ({interval}), p = {one.p_corrected:.2g}")]))
     for case in comparison.worse:
         drops = ", ".join(f"{name} {before:.3g} -> {after:.3g}" for name, (before, after) in case.drops.items())

@@ -14,17 +14,17 @@ from sidecar.config import Settings
 from sidecar.gate.apps import App
 from sidecar.gate.driver import Driver, StoppedError
 from sidecar.gate.options import Options
-from sidecar.gate.records import STOPPED, Attempt, Case, Run, Versions, status_of, summarise
+from sidecar.gate.records import STOPPED, Attempt, Run, RunCase, Versions, status_of, summarise
 from sidecar.gate.scoring import Scorer
 from sidecar.judge.judge import Judge
 
-Progress = Callable[[int, int], object]  # attempts done, and in all
+OnProgress = Callable[[int, int], object]  # attempts done, and in all
 
 _AWAITED_TRACES = 128  # an exporter sends every few seconds, which must not hold up the next request
 
 
-class Job(NamedTuple):
-    case: Case
+class PlannedCase(NamedTuple):
+    case: RunCase
     attempt: Callable[[], Attempt]  # not called for a case with an obstacle
 
 
@@ -43,10 +43,10 @@ class Runner:
     def run(
         self,
         kind: Literal["gate", "simulation"],
-        jobs: Sequence[Job],
+        jobs: Sequence[PlannedCase],
         criteria: Iterable[str],
         set_version: str,
-        progress: Progress | None,
+        progress: OnProgress | None,
         simulator: str | None = None,
     ) -> Run:
         options, judge = self.options, self.judge
@@ -75,7 +75,7 @@ class Runner:
         name, at = self.driver.app.name, f"{started_at:%Y-%m-%dT%H:%M:%SZ}"
         return Run(kind, summary, name, versions, at, seconds, options.repeats, cases)
 
-    def _attempts(self, jobs: Sequence[Job], progress: Progress | None) -> list[list[Attempt]]:
+    def _attempts(self, jobs: Sequence[PlannedCase], progress: OnProgress | None) -> list[list[Attempt]]:
         def work(at: int) -> tuple[int, Attempt]:
             try:
                 return at, jobs[at].attempt()

@@ -7,12 +7,12 @@ import msgspec
 from msgspec.structs import replace
 
 from sidecar.gate.runner import fingerprint
-from sidecar.ingest.rows import read_rows
+from sidecar.golden.columns import fields_of
+from sidecar.golden.files import DEFAULT_SERVICE, located
 from sidecar.model.errors import UserError
 from sidecar.model.golden import GoldenCase
 from sidecar.model.interaction import Record
-from sidecar.review.golden_columns import fields_of
-from sidecar.review.golden_file import DEFAULT_SERVICE, located
+from sidecar.read.rows import read_rows
 
 MAX_SCENARIOS = 10_000
 MAX_TURNS = 50
@@ -48,7 +48,7 @@ class Scenario(Record, frozen=True):
     route: str | None = None
 
     @property
-    def manner(self) -> str:
+    def behaviour(self) -> str:
         return PERSONAS.get(self.persona, self.persona)
 
 

@@ -7,19 +7,19 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sidecar.checks.checker import Checker
-from sidecar.checks.masking import Masker
 from sidecar.config import Settings
 from sidecar.gate.fixtures import Substitutes
 from sidecar.gate.records import STOPPED
 from sidecar.judge.endpoint import OUTAGE, PASSING
 from sidecar.judge.judge import Judge
+from sidecar.masking.masker import Masker
 from sidecar.model.interaction import Checked, Failure, Interaction
 from sidecar.model.verdict import NoVerdict, Score, Verdict
 
 _FAILURES_IN_A_ROW = 5
 
 
-class Judged(NamedTuple):
+class Assessment(NamedTuple):
     scores: dict[str, Score]
     faults: tuple[str, ...] = ()
     unscored: str | None = None
@@ -57,16 +57,16 @@ class Scorer:
         masked = self.masker.mask(Checked(seen, failures=tuple(failures))).failures if failures else ()
         return [f"{failure.check}: {failure.detail}" for failure in masked]
 
-    def assess(self, masked: Interaction, criteria: Sequence[str], reference: str | None) -> Judged:
+    def assess(self, masked: Interaction, criteria: Sequence[str], reference: str | None) -> Assessment:
         if self.judge is None or not masked.judgeable:
-            return Judged({})
+            return Assessment({})
         with self.slots:
             if self._stopped.is_set():
-                return Judged({}, unscored=STOPPED)
+                return Assessment({}, unscored=STOPPED)
             verdict = self.judge.assess(masked, criteria=criteria, reference=reference)
         self.patience.note(verdict.reason if isinstance(verdict, NoVerdict) else None)
         if isinstance(verdict, NoVerdict):
-            return Judged({}, unscored=f"no verdict from the judge ({verdict.reason}): {verdict.detail}")
+            return Assessment({}, unscored=f"no verdict from the judge ({verdict.reason}): {verdict.detail}")
         text = self.masker.text
         scores = {name: replace(s, reason=text(s.reason), quote=text(s.quote)) for name, s in verdict.scores.items()}
         # Good scores on the gate's further criteria must not lift an answer that production would fail.
@@ -74,8 +74,8 @@ class Scorer:
         as_usual = set(criteria) >= set(self.judge.turn_criteria)
         for some in (scores, of_production if as_usual else {}):
             if some and self.judge.fails(some):
-                return Judged(scores, _faults(replace(verdict, scores=some), self.judge.settings.threshold))
-        return Judged(scores)
+                return Assessment(scores, _faults(replace(verdict, scores=some), self.judge.settings.threshold))
+        return Assessment(scores)
 
 
 def _faults(verdict: Verdict, threshold: float) -> tuple[str, ...]:

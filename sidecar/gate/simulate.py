@@ -7,25 +7,25 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sidecar.checks.sensitive import Finder
 from sidecar.config import Settings
-from sidecar.gate.apps import App, Request
+from sidecar.gate.apps import App, AppRequest
 from sidecar.gate.driver import Observed, StoppedError
 from sidecar.gate.fixtures import Substitutes
 from sidecar.gate.options import Options
-from sidecar.gate.records import Attempt, Case, Ending, Run
-from sidecar.gate.runner import Job, Progress, Runner, fingerprint
+from sidecar.gate.records import Attempt, Ending, Run, RunCase
+from sidecar.gate.runner import OnProgress, PlannedCase, Runner, fingerprint
 from sidecar.gate.scenarios import MAX_TURNS, Scenario
+from sidecar.golden.edits import masked
 from sidecar.judge.client import Meter, with_retries
 from sidecar.judge.endpoint import CallError
 from sidecar.judge.judge import Judge
 from sidecar.judge.material import gather
 from sidecar.judge.prompt import user_message
 from sidecar.judge.reply import UnreadableError
+from sidecar.masking.finder import Finder
 from sidecar.model.errors import UserError
 from sidecar.model.golden import GoldenCase
 from sidecar.model.interaction import Interaction, Message
-from sidecar.review.golden_edits import masked
 
 DEFAULT_TURNS = 8
 INSTRUCTIONS = """\
@@ -67,7 +67,7 @@ def simulate(
     *,
     max_turns: int = DEFAULT_TURNS,
     model: str | None = None,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
 ) -> Run:
     """`model` plays the user, on the judge's server. By default it is the judge's own."""
     if not 1 <= max_turns <= MAX_TURNS:
@@ -76,11 +76,11 @@ def simulate(
     if runner.judge is None:
         raise UserError("A simulation needs the judge.")
     scenarios = [replace(one, max_turns=one.max_turns or max_turns) for one in scenarios]
-    stage = _Stage(runner, runner.judge, settings, model or runner.judge.model)
-    criteria = [name for scenario in scenarios for name in stage.criteria(scenario)]
+    simulation = _Simulation(runner, runner.judge, settings, model or runner.judge.model)
+    criteria = [name for scenario in scenarios for name in simulation.criteria(scenario)]
     version = fingerprint(sorted(scenarios, key=lambda one: one.id))
-    simulator = f"{stage.model} {fingerprint(INSTRUCTIONS)}"
-    return runner.run("simulation", list(map(stage.job, scenarios)), criteria, version, progress, simulator)
+    simulator = f"{simulation.model} {fingerprint(INSTRUCTIONS)}"
+    return runner.run("simulation", list(map(simulation.job, scenarios)), criteria, version, progress, simulator)
 
 
 def _move(reply: dict[str, Any], opening: bool) -> tuple[str, str]:
@@ -104,7 +104,7 @@ def _transcript(turns: Sequence[Interaction]) -> Interaction:
     )
 
 
-class _Stage:
+class _Simulation:
     def __init__(self, runner: Runner, judge: Judge, settings: Settings, model: str) -> None:
         self.model = model
         self._runner, self._scorer, self._judge = runner, runner.scorer, judge
@@ -116,19 +116,19 @@ class _Stage:
         usual = [name for name, rubric in self._judge.known.items() if kinds & set(rubric.needs)]
         return scenario.criteria or self._runner.options.criteria or usual
 
-    def job(self, scenario: Scenario) -> Job:
-        told = (scenario.scenario, scenario.goal, scenario.manner, scenario.opening)
+    def job(self, scenario: Scenario) -> PlannedCase:
+        told = (scenario.scenario, scenario.goal, scenario.behaviour, scenario.opening)
         substitutes, text = self._substitutes(scenario), self._scorer.masker.text
         shown = substitutes.hide(scenario)
-        case = Case(
+        case = RunCase(
             id=self._scorer.masker.identifier(scenario.id),
-            digest=fingerprint(replace(scenario, known_failure=False), scenario.manner),
+            digest=fingerprint(replace(scenario, known_failure=False), scenario.behaviour),
             question=text(shown.opening or shown.scenario),
             reference=shown.reference_answer and text(shown.reference_answer),
             known_failure=scenario.known_failure,
             obstacle=substitutes.obstacle(told),
         )
-        return Job(case, partial(self._attempt, scenario))
+        return PlannedCase(case, partial(self._attempt, scenario))
 
     def _substitutes(self, scenario: Scenario) -> Substitutes:
         fixtures = self._runner.options.fixtures
@@ -159,7 +159,9 @@ class _Stage:
             if state != "continue" or len(turns) == limit:
                 ending = "goal_met" if state == "goal_met" else "gave_up" if state == "gave_up" else "turn_limit"
                 break
-            turns.append(self._runner.driver.ask(Request(substitutes.fill(message), said, conversation_id), recorded))
+            turns.append(
+                self._runner.driver.ask(AppRequest(substitutes.fill(message), said, conversation_id), recorded)
+            )
             seen = turns[-1].seen
             faults += [f"turn {len(turns)}, {fault}" for fault in self._scorer.check(seen, substitutes, _EXCUSED)]
             self._learn(substitutes, seen.input, seen.output)
@@ -183,7 +185,7 @@ class _Stage:
     def _user(self, scenario: Scenario, said: tuple[Message, ...], substitutes: Substitutes) -> tuple[str, str]:
         """The simulated user's state and next message. It sees what a user would: no prompt, no tool."""
         text = self._scorer.masker.text
-        told = substitutes.hide({"scenario": scenario.scenario, "persona": scenario.manner, "goal": scenario.goal})
+        told = substitutes.hide({"scenario": scenario.scenario, "persona": scenario.behaviour, "goal": scenario.goal})
         history = tuple(Message(turn.role, text(turn.content)) for turn in substitutes.hide(said))
         fitted = gather(Interaction("", "", "", history=history), None, self._judge.settings.max_input_chars)
         fields: dict[str, Any] = {name: text(value) for name, value in told.items()}

@@ -1,1 +1,1 @@
-"""The LLM judge, the sample that it sees and the budget that it spends."""
+"""What a judge is, the LLM judge and its rubrics. Nothing here needs a store."""

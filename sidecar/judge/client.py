@@ -24,7 +24,7 @@ _ATTEMPTS = 4
 _LONGEST_WAIT = 60.0
 
 
-class Call(Record, frozen=True):
+class JudgeCall(Record, frozen=True):
     """One HTTP request. The tokens are the server's count, or our estimate if it gave none."""
 
     seconds: float
@@ -43,18 +43,18 @@ class Meter:
         """Before a request. Returns how many of `output_tokens` it may use, or raises CallError to forbid it."""
         return output_tokens
 
-    def record(self, call: Call) -> None:
+    def record(self, call: JudgeCall) -> None:
         """After each request that was paid for."""
 
 
-class _Manner(Record, frozen=True):
+class _Abilities(Record, frozen=True):
     """What a model accepts, as learned from its refusals."""
 
     temperature: bool = True
     cap: str = "max_tokens"
     json_mode: str | None = "json_schema"
 
-    def after(self, refusal: "Response", *, proven: bool) -> "_Manner | None":
+    def after(self, refusal: "Response", *, proven: bool) -> "_Abilities | None":
         """What to try next, or None if the refusal is not about the manner."""
         text = refusal.text[:4000].lower()
         if refusal.status_code not in (400, 422, 500, 501) or TOO_LONG.search(text):
@@ -69,18 +69,18 @@ class _Manner(Record, frozen=True):
         return None
 
 
-class _Part(Record, frozen=True):
+class _ContentPart(Record, frozen=True):
     type: str = "text"
     text: str = ""
 
 
-class _Message(Record, frozen=True):
-    content: str | list[_Part] | None = None
+class _ReplyMessage(Record, frozen=True):
+    content: str | list[_ContentPart] | None = None
     refusal: str | None = None
 
 
 class _Choice(Record, frozen=True):
-    message: _Message | None = None
+    message: _ReplyMessage | None = None
     finish_reason: str | None = None
 
 
@@ -98,7 +98,7 @@ class _Completion(Record, frozen=True):
         if not self.choices:
             raise CallError("unreadable", "the reply is not a chat completion")
         choice = self.choices[0]
-        message = choice.message or _Message()
+        message = choice.message or _ReplyMessage()
         if message.refusal or choice.finish_reason == "content_filter":
             raise CallError("refused", "the judge refused the case")
         if choice.finish_reason == "length":
@@ -138,7 +138,7 @@ class ChatClient:
         self.model = model
         self.endpoint = Endpoint(settings)
         self._settings = settings
-        self._manners: dict[str, _Manner] = {}
+        self._abilities: dict[str, _Abilities] = {}
         self._lock = threading.Lock()
         self._openai: OpenAI | None = None
 
@@ -184,48 +184,50 @@ class ChatClient:
 
     def _complete(
         self, model: str, messages: list[dict[str, str]], schema: dict[str, Any], meter: Meter, vary: bool
-    ) -> tuple[_Completion, Call]:
+    ) -> tuple[_Completion, JudgeCall]:
         """Records every request but the one that it returns."""
         if fault := self.endpoint.fault:
             raise CallError(fault.reason, fault.detail)
         most = self._settings.max_output_tokens
-        manner = self._manners.get(model, _Manner())
+        abilities = self._abilities.get(model, _Abilities())
         client = self._client()
         while True:
             body: dict[str, Any] = {"model": model, "messages": messages}
-            if manner.temperature and not vary:
+            if abilities.temperature and not vary:
                 body["temperature"] = 0
-            if manner.json_mode:
-                body["response_format"] = {"type": manner.json_mode}
-            if manner.json_mode == "json_schema":
+            if abilities.json_mode:
+                body["response_format"] = {"type": abilities.json_mode}
+            if abilities.json_mode == "json_schema":
                 body["response_format"]["json_schema"] = {"name": "reply", "strict": True, "schema": schema}
             sent = _tokens(msgspec.json.encode(body))
-            cap = body[manner.cap] = meter.pay(sent, most)
+            cap = body[abilities.cap] = meter.pay(sent, most)
             began = time.monotonic()
             try:
                 response = self._post(client, body)
             except CallError as error:
                 billed = (sent, cap) if error.reason == "timeout" else (0, 0)  # the server may have carried on
                 connected = not isinstance(error, UnreachableError)
-                meter.record(Call(time.monotonic() - began, *billed, error.reason, connected=connected))
+                meter.record(JudgeCall(time.monotonic() - began, *billed, error.reason, connected=connected))
                 raise
             seconds = time.monotonic() - began
             if response.is_success:
                 break
             failure = self.endpoint.error(response, model)
             adaptable = failure.reason in ("rejected", "unavailable")
-            following = manner.after(response, proven=model in self._manners) if adaptable else None
-            meter.record(Call(seconds, error=None if following else failure.reason, retry_after=failure.retry_after))
+            following = abilities.after(response, proven=model in self._abilities) if adaptable else None
+            meter.record(
+                JudgeCall(seconds, error=None if following else failure.reason, retry_after=failure.retry_after)
+            )
             if following is None:
                 raise failure
-            manner = following
-        self._manners[model] = manner  # only now, so that one odd refusal teaches nothing
+            abilities = following
+        self._abilities[model] = abilities  # only now, so that one odd refusal teaches nothing
         completion = _completion(response)
         usage = completion.usage or _Usage()
         read = max(usage.prompt_tokens or 0, 0) or sent
         # Some servers count reasoning only in the total.
         written = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - read, 0) or _tokens(response.content)
-        return completion, Call(seconds, read, written, short=cap < min(most, 2 * written))
+        return completion, JudgeCall(seconds, read, written, short=cap < min(most, 2 * written))
 
     def _client(self) -> "OpenAI":
         with self._lock:

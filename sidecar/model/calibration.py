@@ -14,7 +14,7 @@ class Labelled(Record, frozen=True):
     digest: str
 
 
-class Outcome(Record, frozen=True):
+class TrialResult(Record, frozen=True):
     """One question to the judge: about a case as it is, or with a defect seeded into it."""
 
     digest: str  # of the case, so that an edited one is asked about again
@@ -34,7 +34,7 @@ class Rate(Record, frozen=True):
     upper: float
 
 
-class Confusion(Record, frozen=True):
+class JudgeConfusion(Record, frozen=True):
     bad_failed: int
     bad_passed: int
     good_failed: int
@@ -43,7 +43,7 @@ class Confusion(Record, frozen=True):
     false_alarm: Rate | None  # None with no good ones
 
 
-class Gap(Record, frozen=True):
+class ScoreGap(Record, frozen=True):
     cases: int
     mean: float  # of the absolute differences
     lean: float  # the judge's mean minus the people's: above 0, it is the more lenient
@@ -67,8 +67,8 @@ class RocPoint(Record, frozen=True):
 class Recommendation(Record, frozen=True):
     threshold: float
     chosen_on: int  # cases
-    checked: Confusion  # on the other cases
-    current: Confusion  # the threshold in use, on those same cases
+    checked: JudgeConfusion  # on the other cases
+    current: JudgeConfusion  # the threshold in use, on those same cases
     holds: bool  # it met the miss-rate goal on them too
 
 
@@ -78,12 +78,12 @@ class Seeded(Record, frozen=True):
     past_checks_too: int  # of those, the ones that no check flagged
 
 
-class Findings(Record, frozen=True):
-    confusion: Confusion
+class JudgeFindings(Record, frozen=True):
+    confusion: JudgeConfusion
     misses: tuple[str, ...]  # case ids
     false_alarms: tuple[str, ...]
-    gap: Gap | None
-    gaps: dict[str, Gap]  # by criterion
+    gap: ScoreGap | None
+    gaps: dict[str, ScoreGap]  # by criterion
     length_bias: LengthBias | None
     roc: tuple[RocPoint, ...]
     auc: float | None
@@ -93,7 +93,7 @@ class Findings(Record, frozen=True):
     warnings: tuple[str, ...]
 
 
-class Report(Record, frozen=True):
+class CalibrationReport(Record, frozen=True):
     judge_model: str
     judge_version: str
     threshold: float
@@ -108,11 +108,11 @@ class Report(Record, frozen=True):
     not_tried: int  # because the judge kept failing
     outage: str | None  # why it did
     complete: bool  # all was asked, and the judge was there for nearly all of it
-    overall: Findings
-    services: dict[str, Findings]
+    overall: JudgeFindings
+    services: dict[str, JudgeFindings]
 
 
-class Change(Record, frozen=True):
+class MistakeChange(Record, frozen=True):
     """One kind of mistake, on the cases that both judges gave a verdict on."""
 
     mistake: str
@@ -124,10 +124,10 @@ class Change(Record, frozen=True):
     p: float  # McNemar's exact test, corrected for the number of kinds
 
 
-class Comparison(Record, frozen=True):
-    current: Report
-    candidate: Report
-    changes: tuple[Change, ...]
+class JudgeComparison(Record, frozen=True):
+    current: CalibrationReport
+    candidate: CalibrationReport
+    changes: tuple[MistakeChange, ...]
     verdict: Literal["better", "worse", "mixed", "no clear difference", "inconclusive"]
 
 
@@ -139,5 +139,5 @@ class Progress(Record, frozen=True):
 class CalibrationState(Record, frozen=True):
     judge_version: str | None  # in use now
     running: Progress | None
-    report: Report | None  # the one to show: a run that stopped early does not replace a complete one
-    last_run: Report | None  # of the run that was started last, once it has stopped
+    report: CalibrationReport | None  # the one to show: a run that stopped early does not replace a complete one
+    last_run: CalibrationReport | None  # of the run that was started last, once it has stopped

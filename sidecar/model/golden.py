@@ -82,7 +82,7 @@ class Selection(Record, frozen=True):
         )
 
 
-class Imported(Record, frozen=True):
+class GoldenImport(Record, frozen=True):
     added: int
     updated: int
     unchanged: int

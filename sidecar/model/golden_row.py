@@ -10,14 +10,14 @@ import msgspec
 from sidecar.model.golden import GoldenCase, Label
 from sidecar.model.interaction import Interaction
 
-Row = dict[str, Any]
+CaseFields = dict[str, Any]
 
 _LABEL_FIELDS = ("reviewers", "scores")
 _CASE_FIELDS = tuple(name for name in GoldenCase.__struct_fields__ if name not in ("interaction", "label"))
 FIELDS = frozenset((*_CASE_FIELDS, "label", *_LABEL_FIELDS, *Interaction.__struct_fields__))
 
 
-def flatten(case: GoldenCase) -> Row:
+def flatten(case: GoldenCase) -> CaseFields:
     """What people read comes first and is always there. Any other field is left out while it has its default."""
     rest = msgspec.to_builtins(case)
     interaction, label = rest.pop("interaction"), rest.pop("label", {})
@@ -43,7 +43,7 @@ def flatten(case: GoldenCase) -> Row:
     return {**row, **interaction, **ids}
 
 
-def unflatten(row: Row) -> GoldenCase:
+def unflatten(row: CaseFields) -> GoldenCase:
     """None stands for a field's default. Raises ValueError, with the name of the field, for a bad value."""
     given = {name: value for name, value in row.items() if value is not None}
     word = given.pop("label", None)

@@ -132,3 +132,14 @@ class Stored(Record, frozen=True):
     id: int
     received_at: float  # Unix seconds on our clock
     checked: Checked
+
+
+QUOTE_CHARS = 160
+
+
+def quoted_end(start: int, end: int) -> int:
+    return min(end, start + QUOTE_CHARS)
+
+
+def quote(evidence: str) -> str:
+    return f": “{evidence}”"

@@ -4,6 +4,8 @@ A name that ends in `_total` is a counter: it is kept in the store for each inst
 The others are gauges, which are the same on every replica unless they say "this instance", and absent until known.
 """
 
+from typing import Literal
+
 from sidecar.model.interaction import Record
 
 PREFIX = "llm_quality_"
@@ -120,3 +122,20 @@ METRICS: dict[str, Metric] = {
     "job_failures_total": _metric("task", "Runs of a scheduled job that raised."),
     "outbound_failures_total": _metric("target", "Messages given up on.", ("webhook", "events")),
 }
+
+
+class Sample(Record, frozen=True):
+    """One value of a metric in `sidecar.model.metrics`, with its label values in the order given there."""
+
+    name: str
+    labels: tuple[str, ...]
+    value: float
+
+
+class Notice(Record, frozen=True):
+    """A line of `sidecar status`: what is so, and what to do about it."""
+
+    level: Literal["info", "warning", "error"]
+    text: str
+    fix: str = ""
+    service: str | None = None

@@ -6,7 +6,7 @@ from sidecar.model.golden import Label
 from sidecar.model.interaction import Checked, Failure, Interaction, Message, Record, Stored, ToolCall
 from sidecar.model.verdict import NoVerdict, Verdict
 
-Outcome = Literal["good", "bad", "skipped"]
+ReviewOutcome = Literal["good", "bad", "skipped"]
 # `in_review` is never stored: it is any other state while somebody holds the case.
 State = Literal["waiting", "in_review", "skipped", "second_opinion", "disputed", "done"]
 Lane = Literal["triage", "audit", "picked"]
@@ -88,7 +88,7 @@ class Review(Record, frozen=True):
     reviewer: str
     at: float
     blind: bool  # the queue gave them the case, and they had not seen the findings
-    outcome: Outcome | None = None
+    outcome: ReviewOutcome | None = None
     answer: Answer | None = None
     first_answer: Answer | None = None  # as given before the findings were shown, if it was changed afterwards
 
@@ -211,7 +211,7 @@ class TraceReview(Record, frozen=True):
     cases: tuple[CaseSummary, ...]
 
 
-class Imported(Record, frozen=True):
+class SheetImport(Record, frozen=True):
     new: int
     changed: int
     unchanged: int

@@ -6,7 +6,7 @@ from sidecar.model.interaction import Record
 from sidecar.model.review import Agreement, CaseSummary
 
 
-class Rate(Record, frozen=True):
+class AuditedRate(Record, frozen=True):
     """A share with its 95% interval."""
 
     value: float | None  # None is "not known yet": the interval is still too wide
@@ -27,8 +27,8 @@ class Confusion(Record, frozen=True):
 class StageTrust(Record, frozen=True):
     stage: str
     audits: int
-    miss: Rate
-    false_alarm: Rate
+    miss: AuditedRate
+    false_alarm: AuditedRate
     miss_goal: Literal["met", "missed", "undecided"]  # by the whole interval
     false_alarm_goal: Literal["met", "missed", "undecided"]
     confusion: Confusion | None  # None while too much of the traffic is in strata with few audits
@@ -51,6 +51,6 @@ class Trust(Record, frozen=True):
     unanswered: int  # drawn, but skipped, still out, or answered only by someone who had seen the findings
     last_audit_at: float | None
     stages: tuple[StageTrust, ...]  # `judge` and `pipeline` only once this judge version has given verdicts
-    bad: Rate  # the share of bad answers in production
+    bad: AuditedRate  # the share of bad answers in production
     misses: tuple[Miss, ...]  # newest first
     agreement: Agreement

@@ -1,6 +1,6 @@
-"""What the judge says."""
+"""What the judge says, and the results that leave for the user's tracing back end."""
 
-from sidecar.model.interaction import Record, Stored
+from sidecar.model.interaction import Failure, Record, Stored
 
 
 class Score(Record, frozen=True):
@@ -68,3 +68,16 @@ class ScoreEstimate(Record, frozen=True):
     verdicts: int
     since: float
     version: str
+
+
+class Evaluation(Record, frozen=True):
+    """The checks' results, or else a verdict. It leaves the interaction behind, so that a backlog stays small."""
+
+    trace_id: str
+    span_id: str
+    service: str
+    response_id: str | None
+    at: float
+    passed: tuple[str, ...] = ()
+    failures: tuple[Failure, ...] = ()
+    verdict: Verdict | None = None

@@ -1,1 +1,1 @@
-"""The review queue, the golden set and calibration."""
+"""The review queue, with its triage and its audits, and the miss rate that the audits give."""

@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 from random import Random
 
-from sidecar.config.review import ReviewSettings
+from sidecar.config.quality import ReviewSettings
 from sidecar.model.interaction import Stored
 from sidecar.model.review import Case, Evidence
 from sidecar.review import strata

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from sidecar.judge.judging import Judging
 from sidecar.model.interaction import Stored
 from sidecar.model.review import Evidence, Feedback
 from sidecar.review import evidence
 from sidecar.review.triage import Triage
+from sidecar.sampling.judging import Judging
 from sidecar.store import feedback, interactions
 from sidecar.store.database import Tx
 

@@ -7,10 +7,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sidecar.config.review import ReviewSettings
+from sidecar.config.quality import ReviewSettings
+from sidecar.golden import golden_set
 from sidecar.model.errors import ConflictError
 from sidecar.model.review import Answer, Case, Review
-from sidecar.review import arbitration, golden
+from sidecar.review import arbitration
 from sidecar.review.audit import AuditLane
 from sidecar.review.strata import DAY
 from sidecar.store import audit, cases, reviews
@@ -151,9 +152,9 @@ class Queue:
         if label and (label != old_label or (new and new.answer)):
             source = case.lane if ruling.blind_bad is not None else "picked"
             suspected = evidence.checked.flagged or not evidence.passed or case.kind not in (None, "picked")
-            golden.accept(tx, evidence.interaction, label, source, now, suspected=suspected)
+            golden_set.accept(tx, evidence.interaction, label, source, now, suspected=suspected)
         elif old_label and not label:
-            golden.withdraw(tx, evidence.interaction.key)
+            golden_set.withdraw(tx, evidence.interaction.key)
         return cases.change(tx, case, **changes, **ruling._asdict(), unconfirmed=int(unconfirmed))
 
 

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple
 
-from sidecar.checks.masking import Masker
-from sidecar.ingest.cells import is_nothing
-from sidecar.ingest.rows import read_rows
+from sidecar.masking.masker import Masker
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import Interaction
-from sidecar.model.review import Answer, Imported
-from sidecar.review import entries
+from sidecar.model.review import Answer, SheetImport
+from sidecar.read.cells import is_nothing
+from sidecar.read.rows import read_rows
+from sidecar.review import inputs
 from sidecar.review.cells import plain
-from sidecar.review.desk import Desk
 from sidecar.review.queue import NOBODY
+from sidecar.review.reviewing import Reviewing
 from sidecar.store import cases, reviews
 from sidecar.store.database import Tx
 
@@ -29,13 +29,13 @@ _VERDICTS = {"good": False, "g": False, "pass": False, "bad": True, "b": True, "
 _SKIPS = ("skip", "s", "skipped")
 
 
-class Row(NamedTuple):
+class SheetRow(NamedTuple):
     place: str
     answer: Answer | None  # None is a skip
 
 
 class Sheet(NamedTuple):
-    rows: dict[tuple[str, str], Row]  # by case and reviewer
+    rows: dict[tuple[str, str], SheetRow]  # by case and reviewer
     blank: int
     ignored_columns: tuple[str, ...]
 
@@ -53,22 +53,20 @@ def _readable(interaction: Interaction) -> Iterator[str]:
         "tool_calls": calls,
     }
     for column in _TO_READ:
-        text = entries.clean(
-            "\n\n".join(laid_out[column]) if column in laid_out else getattr(interaction, column) or ""
-        )
+        text = inputs.clean("\n\n".join(laid_out[column]) if column in laid_out else getattr(interaction, column) or "")
         rest = len(text) - _CELL_CHARS
         yield text if rest <= 0 else f"{text[:_CELL_CHARS]}\n[{rest:,} more characters do not fit in a cell]"
 
 
 def export(
-    tx: Tx, desk: Desk, reviewer: str | None, service: str | None, count: int, now: float
+    tx: Tx, reviewing: Reviewing, reviewer: str | None, service: str | None, count: int, now: float
 ) -> tuple[list[str], list[list[str]]]:
     """The header and the rows. The cases are held for the sheet, so the same call gives them again."""
     if not 1 <= count <= MAX_CASES:
         raise UserError(f"A sheet takes 1 to {MAX_CASES:,} cases.")
-    name = entries.reviewer_name(reviewer or NOBODY)
-    held = desk.queue.assign(tx, name, service, count, now, sheet=True)
-    to_fill = ["verdict", *(_SCORE + criterion for criterion in desk.criteria), *_TO_FILL]
+    name = inputs.reviewer_name(reviewer or NOBODY)
+    held = reviewing.queue.assign(tx, name, service, count, now, sheet=True)
+    to_fill = ["verdict", *(_SCORE + criterion for criterion in reviewing.criteria), *_TO_FILL]
     rows = []
     for case in sorted(held, key=lambda case: case.id):  # the order of the queue would tell the lanes apart
         content = _readable(cases.evidence(tx, case.id).interaction)
@@ -108,12 +106,12 @@ def _answer(cells: dict[str, str], masker: Masker) -> Answer | None:
         for column, cell in cells.items()
         if column.startswith(_SCORE) and not is_nothing(cell)
     }
-    return entries.answer(masker, Answer(_VERDICTS[verdict], scores, *map(cells.get, _TO_FILL)))
+    return inputs.answer(masker, Answer(_VERDICTS[verdict], scores, *map(cells.get, _TO_FILL)))
 
 
 def read(file: BinaryIO, name: str, reviewer: str | None, masker: Masker) -> Sheet:
     """`reviewer` is for the rows that name none."""
-    rows: dict[tuple[str, str], Row] = {}
+    rows: dict[tuple[str, str], SheetRow] = {}
     blank = 0
     ignored: set[str] = set()
     for count, (line, written) in enumerate(read_rows(file, name, ("case_id", "verdict")), 1):
@@ -129,9 +127,9 @@ def read(file: BinaryIO, name: str, reviewer: str | None, masker: Masker) -> She
             if not answers:
                 blank += 1
                 continue
-            who = entries.reviewer_name(cells.get("reviewer") or reviewer or NOBODY)
-            row = Row(place, _answer(cells, masker))
-            first = rows.setdefault((entries.clean(cells["case_id"].lower()), who), row)
+            who = inputs.reviewer_name(cells.get("reviewer") or reviewer or NOBODY)
+            row = SheetRow(place, _answer(cells, masker))
+            first = rows.setdefault((inputs.clean(cells["case_id"].lower()), who), row)
             if first.answer != row.answer:
                 raise UserError(f"{who} gave this case another answer in {first.place}.")
     if not rows and not blank:
@@ -139,7 +137,7 @@ def read(file: BinaryIO, name: str, reviewer: str | None, masker: Masker) -> She
     return Sheet(rows, blank, tuple(sorted(ignored)))
 
 
-def apply(tx: Tx, desk: Desk, sheet: Sheet, now: float) -> Imported:
+def apply(tx: Tx, reviewing: Reviewing, sheet: Sheet, now: float) -> SheetImport:
     """An error rolls `tx` back."""
     done: Counter[str] = Counter()
     for order, ((case_id, reviewer), row) in enumerate(sheet.rows.items()):
@@ -152,5 +150,5 @@ def apply(tx: Tx, desk: Desk, sheet: Sheet, now: float) -> Imported:
                 continue
             done["changed" if old and old.outcome else "new"] += 1
             # A microsecond apart, so that two answers to one case keep the order of their rows.
-            desk.queue.answer(tx, case, reviewer, row.answer, now + order * 1e-6, sheet=True)
-    return Imported(done["new"], done["changed"], done["unchanged"], sheet.blank, sheet.ignored_columns)
+            reviewing.queue.answer(tx, case, reviewer, row.answer, now + order * 1e-6, sheet=True)
+    return SheetImport(done["new"], done["changed"], done["unchanged"], sheet.blank, sheet.ignored_columns)

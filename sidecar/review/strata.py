@@ -13,7 +13,7 @@ from sidecar.model.verdict import Verdict
 from sidecar.stats import missrate
 from sidecar.stats.missrate import Stratum
 from sidecar.store import audit
-from sidecar.store.audit import Cell, Drawn
+from sidecar.store.audit import Drawn, StratumDay
 from sidecar.store.database import Tx
 
 DAY = 86400
@@ -33,13 +33,13 @@ _PRIORS = {
 _IN_TRAFFIC = {(grade, flagged): f"{grade} {int(flagged)} {TRAFFIC}" for grade in _PRIORS for flagged in (False, True)}
 
 
-class Name(NamedTuple):
+class StratumName(NamedTuple):
     grade: str
     flagged: bool  # by the checks
     frame: str
 
     @classmethod
-    def of(cls, stratum: str) -> "Name":
+    def of(cls, stratum: str) -> "StratumName":
         grade, flagged, frame = stratum.split(" ", 2)
         return cls(grade, flagged == "1", frame)
 
@@ -76,7 +76,7 @@ def in_sample(checked: Checked, verdict: Verdict | None, version: str) -> str:
     return f"{grade} {int(checked.flagged)} {version}"
 
 
-class View(NamedTuple):
+class StageStrata(NamedTuple):
     """The strata of one stage, and the labelled audits behind them with their weights and the stage's verdict."""
 
     strata: list[Stratum]
@@ -87,13 +87,13 @@ class Window:
     """A service's traffic and audits over the miss rate's window."""
 
     def __init__(self, tx: Tx, service: str, first_day: int) -> None:
-        self.cells: defaultdict[str, list[Cell]] = defaultdict(list)
+        self.cells: defaultdict[str, list[StratumDay]] = defaultdict(list)
         self.draws: defaultdict[str, list[Drawn]] = defaultdict(list)
         for cell in audit.cells(tx, service, first_day):
             self.cells[cell.stratum].append(cell)
         for draw in audit.draws(tx, service, first_day):
             self.draws[draw.stratum].append(draw)
-        self.names = {stratum: Name.of(stratum) for stratum in self.cells}
+        self.names = {stratum: StratumName.of(stratum) for stratum in self.cells}
         self._weighed: dict[str, list[tuple[Drawn, float]]] = {}
 
     def labelled(self, strata: Iterable[str]) -> list[Drawn]:
@@ -116,9 +116,9 @@ class Window:
             self._weighed[stratum] = list(zip(labelled, missrate.weights(draws), strict=True))
         return self._weighed[stratum]
 
-    def _view(self, stage: str, strata: Iterable[str], part: Callable[[Name, int], float]) -> View:
+    def _view(self, stage: str, strata: Iterable[str], part: Callable[[StratumName, int], float]) -> StageStrata:
         """`part` is the share of a day's stratum that counts."""
-        view = View([], [])
+        view = StageStrata([], [])
         for stratum in strata:
             name, cells = self.names[stratum], self.cells[stratum]
             parts = {cell.day: part(name, cell.day) for cell in cells}
@@ -135,12 +135,12 @@ class Window:
             view.audits.extend((draw, weight * scale, flagged) for draw, weight in audits if weight)
         return view
 
-    def judged(self, stage: str, version: str | None) -> View:
+    def judged(self, stage: str, version: str | None) -> StageStrata:
         """A case that got no verdict is not one that the judge passed."""
         scored = [stratum for stratum in self.of_frame(version) if self.names[stratum].grade != "unscored"]
         return self._view(stage, scored, lambda name, day: 1.0)
 
-    def checks(self) -> View:
+    def checks(self) -> StageStrata:
         """All traffic. The judge's weighted sample stands for it too, so its audits count for the days that it covers.
 
         Each day, of the flagged and of the passed, the sample speaks for a share that follows the number of its audits.
@@ -169,7 +169,7 @@ class Window:
                 spoken_for = sum(says[frame] * days.get(day, 0.0) for frame, days in samples.items())
                 parts[flagged, TRAFFIC, day] = 1 - spoken_for / sampled
 
-        def part(name: Name, day: int) -> float:
+        def part(name: StratumName, day: int) -> float:
             return 1.0 if name.grade == "errored" else parts.get((name.flagged, name.frame, day), 0.0)
 
         return self._view("checks", self.names, part)

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sidecar.config.review import ReviewSettings
+from sidecar.config.quality import ReviewSettings
 from sidecar.model.interaction import Checked, Stored
 from sidecar.model.metrics import JUDGE_ERRORS
 from sidecar.model.review import Case, Evidence
-from sidecar.review import wording
+from sidecar.review import likeness
+from sidecar.review.likeness import Wording
 from sidecar.review.strata import DAY
-from sidecar.review.wording import Wording
 from sidecar.store import cases, folds
 from sidecar.store.database import Tx
 
@@ -31,7 +31,7 @@ _COMPLAINT = 1.0
 _ALARM = 10.0
 
 
-class _Failure(NamedTuple):
+class _Suspect(NamedTuple):
     evidence: Evidence
     kind: str
     reason: str
@@ -73,8 +73,8 @@ class _Entries:
             self._homes[template] = folds.with_template(self._tx, self._family, template, apart - 1)
         return self._homes[template]
 
-    def home(self, failure: _Failure) -> str | None:
-        template = wording.template(failure.text)
+    def home(self, failure: _Suspect) -> str | None:
+        template = likeness.template(failure.text)
         if home := self._by_template(template, self._apart):
             return home
         if self.full:
@@ -84,9 +84,9 @@ class _Entries:
         home = self._homes[template] = next(islice(alike, self._apart - 1, None), None)
         return home
 
-    def add(self, case_id: str, failure: _Failure) -> None:
+    def add(self, case_id: str, failure: _Suspect) -> None:
         words = failure.wording()
-        template = self._rest if self.full else wording.template(failure.text)
+        template = self._rest if self.full else likeness.template(failure.text)
         if not self.full:
             self._wordings.append((case_id, words))
         folds.add(self._tx, self._family, case_id, template, " ".join(words.own), " ".join(words.asked))
@@ -116,9 +116,9 @@ class Triage:
             if checked.failures and (flagging := [failure for failure in checked.failures if failure.flags]):
                 first = flagging[0]
                 kind = "+".join([failure.check for failure in flagging])
-                text = wording.telling_text(checked.interaction, first)
-                failure = _Failure(Evidence(stored), kind, first.detail, checked.risk, *text)
-                families[checked.interaction.service, kind + wording.status(checked.interaction)].append(failure)
+                text = likeness.telling_text(checked.interaction, first)
+                failure = _Suspect(Evidence(stored), kind, first.detail, checked.risk, *text)
+                families[checked.interaction.service, kind + likeness.status(checked.interaction)].append(failure)
         for (service, family), failures in families.items():
             self._add(tx, service, family, failures, now)
 
@@ -128,7 +128,7 @@ class Triage:
         if case is not None and ((evidence.result and not case.audited) or not cases.evidence(tx, case.id).result):
             cases.set_evidence(tx, case.id, evidence)
         verdict, error = evidence.result, evidence.no_verdict
-        text, apart = wording.telling_text(evidence.interaction), 1
+        text, apart = likeness.telling_text(evidence.interaction), 1
         if verdict and verdict.failed:
             name, worst = min(verdict.scores.items(), key=lambda item: item[1].value)
             family, kind, severity = "judge", name, (5 - verdict.mean) / 4
@@ -142,7 +142,7 @@ class Triage:
         else:
             return
         if case is None and not evidence.checked.flagged:  # a flagged one is in an entry already, if not its own
-            failure = _Failure(evidence, kind, reason, severity, *text)
+            failure = _Suspect(evidence, kind, reason, severity, *text)
             self._add(tx, evidence.interaction.service, f"judge {family}", [failure], now, apart)
         elif case is not None and case.kind is None:
             self._adopt(tx, case, kind, reason, severity)
@@ -152,7 +152,7 @@ class Triage:
         if case := cases.get(tx, cases.id_of(evidence.interaction)):
             self._adopt(tx, case, "complaint", reason, case.priority + _COMPLAINT)
         else:
-            failure = _Failure(evidence, "complaint", reason, _COMPLAINT, *wording.telling_text(evidence.interaction))
+            failure = _Suspect(evidence, "complaint", reason, _COMPLAINT, *likeness.telling_text(evidence.interaction))
             self._add(tx, evidence.interaction.service, "user complaint", [failure], now, _APART)
 
     def promote(self, tx: Tx, evidence: Evidence, reason: str, now: float) -> None:
@@ -172,7 +172,7 @@ class Triage:
             reason = _line(f"{reason} {case.reason}")
             cases.change(tx, case, kind="+".join([*kinds, kind]), reason=reason, priority=max(case.priority, priority))
 
-    def _add(self, tx: Tx, service: str, family: str, failures: list[_Failure], now: float, apart: int = 1) -> None:
+    def _add(self, tx: Tx, service: str, family: str, failures: list[_Suspect], now: float, apart: int = 1) -> None:
         """The failures are of one kind. `apart` alike ones get entries of their own before the rest are folded."""
         kind = failures[0].kind
         tx.count("queued_total", service, kind.partition("+")[0], by=len(failures))
@@ -188,7 +188,7 @@ class Triage:
         if sum(map(len, folded.values())) < len(failures):
             self._bound(tx, service, now)
 
-    def _open(self, tx: Tx, failure: _Failure, rest: bool, now: float) -> str:
+    def _open(self, tx: Tx, failure: _Suspect, rest: bool, now: float) -> str:
         case = cases.new(failure.evidence, now)
         earlier = cases.count_of_kind(tx, case.service, failure.kind, now - _NEW_FOR)
         reason = (

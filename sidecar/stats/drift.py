@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from math import exp, log, sqrt
 
-from sidecar.stats.drift_baseline import DAY, Baseline, Sample, Tally, route_of
-from sidecar.stats.drift_bets import Kind, Stakes, stakes
-from sidecar.stats.drift_explain import Change, Excess, explain, overall
+from sidecar.stats.drift_baseline import DAY, Baseline, LevelCounts, Observation, route_of
+from sidecar.stats.drift_bets import SeriesKind, Stakes, stakes
+from sidecar.stats.drift_explain import Drift, Excess, explain, overall
 
 MONTH = 30 * DAY
 _MAX_BLOCKS = 16
@@ -24,14 +24,14 @@ _MAX_GROWTH = 50.0  # the log of far more than any alarm needs; it keeps exp() i
 
 @dataclass(frozen=True)
 class Rules:
-    kind: Kind
+    kind: SeriesKind
     budget: float  # false alarms a month, for all the series of one signal
     baseline_seconds: float = 7 * DAY
 
 
 @dataclass
 class Block:
-    tally: Tally
+    tally: LevelCounts
     excess: Excess
 
 
@@ -40,9 +40,9 @@ class Series:
     """All that the test remembers. Its size is bounded, and it is stored as it stands."""
 
     baseline: Baseline = field(default_factory=Baseline)
-    before: Tally = field(default_factory=Tally)  # a fading tally of what has left `blocks`
+    before: LevelCounts = field(default_factory=LevelCounts)  # a fading tally of what has left `blocks`
     blocks: list[Block] = field(default_factory=list)  # on their way to the baseline
-    steps: list[tuple[float, Sequence[Sample]]] = field(default_factory=list)  # on their way to a block
+    steps: list[tuple[float, Sequence[Observation]]] = field(default_factory=list)  # on their way to a block
     waiting: int = 0  # samples in `steps`
     seen: int = 0
     last_at: float = 0.0
@@ -52,10 +52,10 @@ class Series:
     capital: list[float] = field(default_factory=list)
     stakes: dict[str, Stakes | None] = field(default_factory=dict)  # by route
     staked_blocks: int = 0  # since they were worked out
-    change: Change | None = None  # set while the alarm is on
+    change: Drift | None = None  # set while the alarm is on
     recovery: float = 0.0  # the capital of the bet that the change is over
 
-    def observe(self, rules: Rules, samples: Sequence[Sample], now: float, monthly: float, months: float) -> None:
+    def observe(self, rules: Rules, samples: Sequence[Observation], now: float, monthly: float, months: float) -> None:
         """Take samples that arrived together, `months` after the last, with a budget of `monthly` false alarms."""
         budget, count = monthly * months, 0
         for sample in samples:
@@ -82,7 +82,7 @@ class Series:
     def _pace(self) -> float:
         return max(self.spent / self.paid_for, 1e-15)
 
-    def _stakes(self, kind: Kind, route: str) -> Stakes | None:
+    def _stakes(self, kind: SeriesKind, route: str) -> Stakes | None:
         if not (known := self.baseline.shares(route, kind)):
             return None
         shares, size = known
@@ -90,7 +90,7 @@ class Series:
         here = sum(s[3] for _, samples in self.steps for s in samples if route_of(s[0]) == route) / self.waiting
         return stakes(kind, shares, size / max(here, 0.2), self._pace)
 
-    def _bet_on_change(self, kind: Kind, samples: Sequence[Sample], budget: float) -> None:
+    def _bet_on_change(self, kind: SeriesKind, samples: Sequence[Observation], budget: float) -> None:
         tested = []
         for context, level, weight, count in samples:
             route = route_of(context)
@@ -108,10 +108,10 @@ class Series:
         if total >= 1:
             self._raise(kind)
 
-    def _raise(self, kind: Kind) -> None:
+    def _raise(self, kind: SeriesKind) -> None:
         recent = [block.tally for block in self.blocks]
         for at, samples in self.steps:
-            recent.append(Tally(at))
+            recent.append(LevelCounts(at))
             recent[-1].add(samples, len(kind.bad))
         change = explain(self.before, recent, partial(self.baseline.expected, kind=kind))
         self.capital = []
@@ -123,8 +123,8 @@ class Series:
         """Samples from the time of an alarm never reach the baseline."""
         self.blocks, self.steps, self.waiting, self.recovery = [], [], 0, 0.0
 
-    def _take_steps(self, kind: Kind, leave: int) -> Block:
-        tally = Tally(self.steps[0][0])
+    def _take_steps(self, kind: SeriesKind, leave: int) -> Block:
+        tally = LevelCounts(self.steps[0][0])
         while self.waiting - tally.count > leave:
             tally.add(self.steps.pop(0)[1], len(kind.bad))
         self.waiting -= tally.count
@@ -132,7 +132,7 @@ class Series:
         self.paid_for *= 0.9
         return Block(tally, overall(tally, partial(self.baseline.expected, kind=kind)))
 
-    def _refine(self, kind: Kind, change: Change) -> None:
+    def _refine(self, kind: SeriesKind, change: Drift) -> None:
         """The first size is an overestimate, from few samples. Those of a recovery are no part of the change."""
         block = self._take_steps(kind, 0)
         if self.recovery < 100 * self._pace or block.excess.mean > 0.25 * change.excess.mean:
@@ -149,7 +149,7 @@ class Series:
         if len(self.blocks) > _MAX_BLOCKS:
             self._merge_blocks()
 
-    def _is_suspect(self, kind: Kind, behind: int) -> bool:
+    def _is_suspect(self, kind: SeriesKind, behind: int) -> bool:
         """Whether the blocks may hold the start of a change."""
         if sum(self.capital) > 3 * kind.lag * self._pace:
             return True
@@ -195,7 +195,7 @@ def _growth(tested: Sequence[tuple[Sequence[float], float, int]], bet: int) -> f
     return exp(min(growth, _MAX_GROWTH))
 
 
-def _recovery(kind: Kind, baseline: Baseline, change: Excess, samples: Sequence[Sample]) -> float:
+def _recovery(kind: SeriesKind, baseline: Baseline, change: Excess, samples: Sequence[Observation]) -> float:
     """The gain of a bet that the mean is back well below the level of the alarm, whatever shape the change had."""
     top, healthy = len(kind.bad) - 1, change.baseline
     margin = min(0.75 * change.mean, 0.2 * top)

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from sidecar.stats.drift_bets import Kind, mean
+from sidecar.stats.drift_bets import SeriesKind, mean
 
 DAY = 86_400.0
 _SEPARATOR = "\x1f"
@@ -15,7 +15,7 @@ _THIN = 200  # a route with fewer samples goes on learning after the rest is fro
 _BORROWED = 10  # samples that a route borrows from the whole service
 
 # A context, a level, the weight of each (near 1), and how many such samples there are.
-Sample = tuple[str, int, float, int]
+Observation = tuple[str, int, float, int]
 
 
 def context_of(slices: Mapping[str, str]) -> str:
@@ -47,7 +47,7 @@ def _summed(rows: Iterable[Sequence[float]]) -> list[float]:
 
 
 @dataclass
-class Tally:
+class LevelCounts:
     """The weight at each level, by context, of the samples from `at` on."""
 
     at: float = 0.0
@@ -59,12 +59,12 @@ class Tally:
             capped(context, self.cells, len(self.cells)), [0.0] * levels
         )
 
-    def add(self, samples: Iterable[Sample], levels: int) -> None:
+    def add(self, samples: Iterable[Observation], levels: int) -> None:
         for context, level, weight, count in samples:
             self._cell(context, levels)[level] += weight * count
             self.count += count
 
-    def merge(self, other: "Tally", factor: float = 1.0) -> None:
+    def merge(self, other: "LevelCounts", factor: float = 1.0) -> None:
         self.count += round(other.count * factor)
         for context, weights in other.cells.items():
             cell = self._cell(context, len(weights))
@@ -82,7 +82,7 @@ class Baseline:
     frozen: bool = False
     routes: dict[str, list[float]] = field(default_factory=dict)
 
-    def learn(self, tally: Tally, kind: Kind, seconds: float) -> None:
+    def learn(self, tally: LevelCounts, kind: SeriesKind, seconds: float) -> None:
         """It freezes once it is full and spans `seconds`, so that slow decay cannot become normal."""
         for context, weights in tally.cells.items():
             route = route_of(context)
@@ -101,7 +101,7 @@ class Baseline:
     def level(self) -> float | None:
         return mean(_summed(self.routes.values())) if self.routes else None
 
-    def _peers(self, route: str, kind: Kind) -> list[float] | None:
+    def _peers(self, route: str, kind: SeriesKind) -> list[float] | None:
         """What a sample of this route is compared with."""
         # Weights average about 1/2 at worst, and `least` is in samples.
         enough = kind.least * sum(map(sum, self.routes.values())) / max(self.count, 1)
@@ -114,12 +114,12 @@ class Baseline:
         settled = self.count >= kind.least and self.until - self.since >= DAY
         return _summed(self.routes.values()) if settled else None
 
-    def expected(self, route: str, kind: Kind) -> float | None:
+    def expected(self, route: str, kind: SeriesKind) -> float | None:
         """The mean level of a healthy sample."""
         peers = self._peers(route, kind)
         return mean(peers) if peers else None
 
-    def shares(self, route: str, kind: Kind) -> tuple[list[float], float] | None:
+    def shares(self, route: str, kind: SeriesKind) -> tuple[list[float], float] | None:
         """The share of each level and the weight behind it. A level that was never seen is not ruled out."""
         if not (peers := self._peers(route, kind)):
             return None

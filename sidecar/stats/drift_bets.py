@@ -21,7 +21,7 @@ class Bet:
 
 
 @dataclass(frozen=True)
-class Kind:
+class SeriesKind:
     """What suits one kind of series. Sizes are in samples."""
 
     bad: tuple[float, ...]  # the levels of an answer that has turned bad
@@ -39,7 +39,7 @@ class Kind:
         return self.tolerance + self.relative_tolerance * baseline * (1 - baseline)
 
 
-SCORES = Kind(
+SCORES = SeriesKind(
     bad=(0, 0, 1 / 3, 1 / 3, 1 / 3),
     bets=(Bet(share=0.08), Bet(share=0.18, concedes=0.3), Bet(share=0.38, concedes=0.3), Bet(tilt=0.25), Bet(tilt=0.6)),
     block=25,
@@ -48,7 +48,7 @@ SCORES = Kind(
     armed=250,
     full=3000,
 )
-FAILURES = Kind(
+FAILURES = SeriesKind(
     bad=(0, 1),
     bets=(Bet(tilt=0.6), Bet(tilt=1.1, concedes=0.4), Bet(tilt=2.0, concedes=0.4), Bet(share=0.1), Bet(share=0.6)),
     block=50,
@@ -57,7 +57,7 @@ FAILURES = Kind(
     armed=300,
     full=6000,
 )
-MISSES = Kind(bad=(0, 1), bets=(Bet(share=0.25), Bet(share=0.5)), block=3, lag=20, least=10, armed=30, full=100)
+MISSES = SeriesKind(bad=(0, 1), bets=(Bet(share=0.25), Bet(share=0.5)), block=3, lag=20, least=10, armed=30, full=100)
 
 
 Stakes = list[list[float]]  # by level and bet: what a sample of weight 1 adds to each unit of capital
@@ -77,7 +77,7 @@ def _changed(shares: Sequence[float], bad: Sequence[float], bet: Bet) -> list[fl
     return _mixed([weight / total for weight in tilted], bad, bet.share)
 
 
-def stakes(kind: Kind, shares: Sequence[float], size: float, pace: float) -> Stakes:
+def stakes(kind: SeriesKind, shares: Sequence[float], size: float, pace: float) -> Stakes:
     """Bets against a baseline with these `shares` of the levels, all above zero.
 
     The baseline is an estimate from `size` samples, and its error is common to all later ones. A fee pays for that:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from math import sqrt
 
-from sidecar.stats.drift_baseline import Tally, route_of, slices_of
+from sidecar.stats.drift_baseline import LevelCounts, route_of, slices_of
 
 Slice = tuple[str, str]
 Expected = Callable[[str], float | None]  # the healthy mean level of a route
@@ -59,14 +59,14 @@ def _excess(context: str, weights: Sequence[float], expected: Expected) -> Exces
     return found
 
 
-def overall(tally: Tally, expected: Expected) -> Excess:
+def overall(tally: LevelCounts, expected: Expected) -> Excess:
     whole = Excess()
     for context, weights in tally.cells.items():
         whole.add(_excess(context, weights, expected))
     return whole
 
 
-def _by_slice(tally: Tally, expected: Expected) -> defaultdict[Slice, Excess]:
+def _by_slice(tally: LevelCounts, expected: Expected) -> defaultdict[Slice, Excess]:
     found: defaultdict[Slice, Excess] = defaultdict(Excess)
     for context, weights in tally.cells.items():
         cell = _excess(context, weights, expected)
@@ -75,14 +75,14 @@ def _by_slice(tally: Tally, expected: Expected) -> defaultdict[Slice, Excess]:
     return found
 
 
-def _merged(tallies: Sequence[Tally]) -> Tally:
-    merged = Tally(tallies[0].at)
+def _merged(tallies: Sequence[LevelCounts]) -> LevelCounts:
+    merged = LevelCounts(tallies[0].at)
     for tally in reversed(tallies):  # if there are too many contexts, the newest keep their names
         merged.merge(tally)
     return merged
 
 
-def _onset(recent: Sequence[Tally], expected: Expected) -> int:
+def _onset(recent: Sequence[LevelCounts], expected: Expected) -> int:
     since, fits = Excess(), []
     for index in reversed(range(len(recent))):
         since.add(overall(recent[index], expected))
@@ -94,7 +94,7 @@ def _rank(name: Slice) -> int:
     return _PREFERRED.index(name[0]) if name[0] in _PREFERRED else len(_PREFERRED)
 
 
-def _holder(tally: Tally, expected: Expected) -> Slice | None:
+def _holder(tally: LevelCounts, expected: Expected) -> Slice | None:
     """The slice that holds the change while the rest does not."""
     whole, fits = overall(tally, expected), {}
     for name, part in _by_slice(tally, expected).items():
@@ -108,7 +108,9 @@ def _holder(tally: Tally, expected: Expected) -> Slice | None:
     return min(fits, key=lambda name: (-round(fits[name], 6), _rank(name)), default=None)
 
 
-def _newcomer(before: Tally, recent: Sequence[Tally], after: Tally, expected: Expected) -> Slice | None:
+def _newcomer(
+    before: LevelCounts, recent: Sequence[LevelCounts], after: LevelCounts, expected: Expected
+) -> Slice | None:
     """The slice that arrived with the change."""
     earlier, ever = _by_slice(before, expected), _by_slice(_merged([before, *recent]), expected)
     whole, usual = overall(after, expected), overall(before, expected)
@@ -123,14 +125,14 @@ def _newcomer(before: Tally, recent: Sequence[Tally], after: Tally, expected: Ex
 
 
 @dataclass
-class Change:
+class Drift:
     began_at: float
-    tally: Tally  # of the samples since then; the older ones fade
+    tally: LevelCounts  # of the samples since then; the older ones fade
     excess: Excess
     slice: Slice | None = None
     slice_is_new: bool = False
 
-    def refine(self, latest: Tally, expected: Expected, memory: float, least: float) -> None:
+    def refine(self, latest: LevelCounts, expected: Expected, memory: float, least: float) -> None:
         """Take in later samples, beside at most `memory` earlier ones, unless that leaves a size under `least`."""
         tally = _merged([latest])
         tally.merge(self.tally, min(1.0, memory / max(self.tally.count, 1)))
@@ -140,15 +142,15 @@ class Change:
                 self.slice = _holder(tally, expected) or self.slice
 
 
-def explain(before: Tally, recent: Sequence[Tally], expected: Expected) -> Change:
+def explain(before: LevelCounts, recent: Sequence[LevelCounts], expected: Expected) -> Drift:
     """`before` is the healthy traffic that came just before `recent`."""
     expected = cache(expected)
     after = _merged(recent[_onset(recent, expected) :])
     whole = overall(after, expected)
     if not (name := _newcomer(before, recent, after, expected)):
-        return Change(after.at, after, whole, _holder(after, expected))
+        return Drift(after.at, after, whole, _holder(after, expected))
     # The slice's arrival dates the change better, unless it lies deep inside a tally of older samples.
     first = next(i for i, tally in enumerate(recent) if any(name in slices_of(context) for context in tally.cells))
     if (arrived := overall(since := _merged(recent[first:]), expected)).fit >= 0.5 * whole.fit:
         after, whole = since, arrived
-    return Change(after.at, after, whole, name, slice_is_new=True)
+    return Drift(after.at, after, whole, name, slice_is_new=True)

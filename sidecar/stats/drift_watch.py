@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sidecar.stats.drift import MONTH, Rules, Series
-from sidecar.stats.drift_baseline import DAY, Sample, capped
+from sidecar.stats.drift_baseline import DAY, Observation, capped
 
 _MAX_WEIGHT = 2.0
 _BAD_MEMORY = 16
 _GOOD_MEMORY = 64
 
 # A context, the checks that passed, and those that failed.
-Outcome = tuple[str, tuple[str, ...], tuple[str, ...]]
+CheckNames = tuple[str, tuple[str, ...], tuple[str, ...]]
 
 
 @dataclass
@@ -76,7 +76,7 @@ class Watch:
     def seen(self) -> int:
         return max((series.seen for series in self.series.values()), default=0)
 
-    def step(self, rules: Rules, samples: Mapping[str, Sequence[Sample]], now: float) -> None:
+    def step(self, rules: Rules, samples: Mapping[str, Sequence[Observation]], now: float) -> None:
         # The cap keeps a long silence from staking a month's budget on one sample.
         seconds = now - (self.last_at or now)
         months = min(max(seconds, 1e-3), DAY) / MONTH
@@ -89,7 +89,9 @@ class Watch:
         for name, own in samples.items():
             self.series[name].observe(rules, own, now, rules.budget / len(self.series), months)
 
-    def verdict(self, scores: Mapping[str, float], weight: float, context: str, asker: int) -> dict[str, list[Sample]]:
+    def verdict(
+        self, scores: Mapping[str, float], weight: float, context: str, asker: int
+    ) -> dict[str, list[Observation]]:
         """The samples that one verdict gives."""
         if not self.repeats.admits(asker, min(scores.values()) <= 3):
             return {}
@@ -97,7 +99,7 @@ class Watch:
         return {name: [(context, level_of(score), weight, 1)] for name, score in scores.items()}
 
 
-def check_samples(outcomes: Iterable[tuple[Outcome, int]]) -> dict[str, list[Sample]]:
+def check_samples(outcomes: Iterable[tuple[CheckNames, int]]) -> dict[str, list[Observation]]:
     """The samples of each check, from outcomes and how often each occurred."""
     counts: defaultdict[str, Counter[tuple[str, int]]] = defaultdict(Counter)
     contexts: set[str] = set()

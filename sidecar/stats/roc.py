@@ -7,8 +7,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from itertools import pairwise
 from statistics import fmean
 
-from sidecar.model.calibration import Confusion, LengthBias, Rate, RocPoint
-from sidecar.stats.estimate import Z
+from sidecar.model.calibration import JudgeConfusion, LengthBias, Rate, RocPoint
+from sidecar.stats.intervals import Z
 
 _LOWEST, _HIGHEST = 1.0, 5.0
 _BIAS_CASES = 30
@@ -24,10 +24,10 @@ def rate(count: int, of: int) -> Rate | None:
     return Rate(count, of, count / of, middle - half if count else 0.0, middle + half if count < of else 1.0)
 
 
-def confusion(bad: Sequence[float], good: Sequence[float], threshold: float) -> Confusion:
+def confusion(bad: Sequence[float], good: Sequence[float], threshold: float) -> JudgeConfusion:
     missed, alarms = sum(score >= threshold for score in bad), sum(score < threshold for score in good)
     rates = rate(missed, len(bad)), rate(alarms, len(good))
-    return Confusion(len(bad) - missed, missed, alarms, len(good) - alarms, *rates)
+    return JudgeConfusion(len(bad) - missed, missed, alarms, len(good) - alarms, *rates)
 
 
 def _thresholds(scores: Iterable[float]) -> list[float]:

@@ -11,7 +11,7 @@ ALPHA = 0.05
 POWER = 0.8
 MIN_PAIRS = 6  # five tosses of a coin land alike more often than ALPHA
 
-Finding = Literal["regression", "improvement", "no_change", "too_few"]
+Conclusion = Literal["regression", "improvement", "no_change", "too_few"]
 
 
 class Pairs(NamedTuple):
@@ -22,7 +22,7 @@ class Pairs(NamedTuple):
 
 
 class Change(Struct, frozen=True):
-    finding: Finding
+    finding: Conclusion
     cases: int
     before: float
     after: float
@@ -93,7 +93,7 @@ def _test(pairs: Pairs) -> _Test:
 
 def _change(pairs: Pairs, test: _Test, p: float, criteria: int) -> Change:
     count, margin = len(pairs.before), pairs.margin
-    finding: Finding
+    finding: Conclusion
     if count < MIN_PAIRS or test.lower is None:
         finding = "too_few"
     elif p < ALPHA and abs(test.change) > margin:

@@ -17,7 +17,7 @@ class Place(NamedTuple):
     stratum: str
 
 
-class Cell(NamedTuple):
+class StratumDay(NamedTuple):
     day: int
     stratum: str
     mass: float
@@ -100,10 +100,10 @@ def record(tx: Tx, place: Place, ticket: Ticket, case_id: str, today: int) -> No
     )
 
 
-def cells(tx: Tx, service: str, first_day: int) -> list[Cell]:
+def cells(tx: Tx, service: str, first_day: int) -> list[StratumDay]:
     """Oldest first."""
     sql = "SELECT day, stratum, mass, squares, cutoff FROM audit_cells WHERE service = ? AND day >= ? ORDER BY day"
-    return list(map(Cell._make, tx.all(sql, service, first_day)))
+    return list(map(StratumDay._make, tx.all(sql, service, first_day)))
 
 
 def draws(tx: Tx, service: str, first_day: int) -> list[Drawn]:

@@ -1,6 +1,6 @@
 """Calibration's round of verdicts, its reports, and the claim of the replica that is running it."""
 
-from sidecar.model.calibration import Outcome, Progress, Report
+from sidecar.model.calibration import CalibrationReport, Progress, TrialResult
 from sidecar.model.interaction import Record
 from sidecar.store import state
 from sidecar.store.database import Tx
@@ -11,7 +11,7 @@ class Round(Record, frozen=True):
 
     version: str
     began_at: float
-    outcomes: tuple[Outcome, ...] = ()
+    outcomes: tuple[TrialResult, ...] = ()
     complete_for: str | None = None  # a hash of the cases and settings, once nothing about them is left to ask
     resume_at: float = 0.0
 
@@ -42,19 +42,19 @@ def release(tx: Tx) -> None:
     tx.run("DELETE FROM state WHERE name = 'calibration_claim'")
 
 
-def latest(tx: Tx) -> Report | None:
-    return state.get(tx, "calibration_report", Report)
+def latest(tx: Tx) -> CalibrationReport | None:
+    return state.get(tx, "calibration_report", CalibrationReport)
 
 
-def last_run(tx: Tx) -> Report | None:
-    return state.get(tx, "calibration_last_run", Report)
+def last_run(tx: Tx) -> CalibrationReport | None:
+    return state.get(tx, "calibration_last_run", CalibrationReport)
 
 
 def forget_last_run(tx: Tx) -> None:
     tx.run("DELETE FROM state WHERE name = 'calibration_last_run'")
 
 
-def publish(tx: Tx, report: Report) -> None:
+def publish(tx: Tx, report: CalibrationReport) -> None:
     """A run that stopped early does not take the place of a fuller one on the same judge, or the gauges would jump."""
     state.put(tx, "calibration_last_run", report)
     old = latest(tx)

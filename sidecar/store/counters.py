@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import json
 
-from sidecar.model.metrics import METRICS, OTHER
-from sidecar.model.report import Sample
+from sidecar.model.metrics import METRICS, OTHER, Sample
 
 if TYPE_CHECKING:
     from sidecar.store.database import Row, Tx

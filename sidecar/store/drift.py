@@ -10,12 +10,12 @@ from sidecar.store.codec import pack, unpack
 from sidecar.store.database import Tx
 
 T = TypeVar("T")
-Reading = dict[str, float]  # scores by criterion; empty if the judge could not give any
+FrozenScores = dict[str, float]  # scores by criterion; empty if the judge could not give any
 
 
 class Readings(Record, frozen=True):
-    then: tuple[Reading, ...] = ()
-    now: tuple[Reading, ...] = ()
+    then: tuple[FrozenScores, ...] = ()
+    now: tuple[FrozenScores, ...] = ()
 
 
 class FrozenCase(Record, frozen=True):

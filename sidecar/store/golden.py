@@ -16,13 +16,13 @@ _COLUMNS = (
 _REPLACE = ", ".join(f"{name} = excluded.{name}" for name in _COLUMNS.split(", ")[1:])
 
 
-class Kept(Record, frozen=True):
+class StoredCase(Record, frozen=True):
     case: GoldenCase
     edited: frozenset[str] = frozenset()  # the fields of its row that a person has changed
     withdrawn: bool = False
 
 
-class Group(Record, frozen=True):
+class CaseCount(Record, frozen=True):
     service: str
     label: str
     difficulty: str
@@ -36,7 +36,7 @@ def _text(value: str) -> str:
     return value.replace("\0", "")
 
 
-def encoded(kept: Kept) -> Row:
+def encoded(kept: StoredCase) -> Row:
     """Apart from `put`, so that a large import can do this work before its transaction."""
     case, i = kept.case, kept.case.interaction
     return (
@@ -63,10 +63,10 @@ def put(tx: Tx, rows: Sequence[Row]) -> None:
     tx.insert(f"golden_cases ({_COLUMNS})", rows, f"ON CONFLICT (id) DO UPDATE SET {_REPLACE}")
 
 
-def get(tx: Tx, ids: Iterable[str]) -> dict[str, Kept]:
+def get(tx: Tx, ids: Iterable[str]) -> dict[str, StoredCase]:
     rows = tx.among("SELECT id, state, edited, body FROM golden_cases WHERE id IN ({})", map(_text, ids))
     return {
-        id_: Kept(unpack(body, GoldenCase), frozenset(edited.split()), state == "withdrawn")
+        id_: StoredCase(unpack(body, GoldenCase), frozenset(edited.split()), state == "withdrawn")
         for id_, state, edited, body in rows
     }
 
@@ -128,11 +128,11 @@ def version(tx: Tx, selection: Selection) -> str:
     return version_of(found for (found,) in tx.all(f"SELECT digest FROM golden_cases WHERE {where}", *values))
 
 
-def groups(tx: Tx, selection: Selection) -> list[Group]:
+def groups(tx: Tx, selection: Selection) -> list[CaseCount]:
     where, values = _where(selection)
     by = "service, label, difficulty, category, source, has_expected"
     rows = tx.all(f"SELECT {by}, COUNT(*) FROM golden_cases WHERE {where} GROUP BY {by}", *values)
-    return [Group(s, label, level, kind, source, bool(has), n) for s, label, level, kind, source, has, n in rows]
+    return [CaseCount(s, label, level, kind, source, bool(has), n) for s, label, level, kind, source, has, n in rows]
 
 
 def sizes(tx: Tx) -> dict[str, int]:

@@ -20,13 +20,13 @@ class Seen(Record, frozen=True):
     ended_at: float
 
 
-class _Tally(Record, frozen=True):
+class _Totals(Record, frozen=True):
     last_id: int = 0
     retained_bytes: int = 0
 
 
-def _tally(tx: Tx) -> _Tally:
-    return state.get(tx, "interactions", _Tally) or _Tally()
+def _totals(tx: Tx) -> _Totals:
+    return state.get(tx, "interactions", _Totals) or _Totals()
 
 
 def _conversation(conversation_id: str | None) -> int | None:
@@ -58,8 +58,8 @@ def add(tx: Tx, batch: Sequence[Checked], now: float, ends: Mapping[str, float] 
     """The caller has made sure, with `seen`, that the keys are new. `ends` has each trace's last model call."""
     if not batch:
         return []
-    tally = _tally(tx)
-    stored = [Stored(id_, now, checked) for id_, checked in enumerate(batch, tally.last_id + 1)]
+    totals = _totals(tx)
+    stored = [Stored(id_, now, checked) for id_, checked in enumerate(batch, totals.last_id + 1)]
     tx.insert(
         "interactions (id, received_at, trace_id, span_id, conversation, ended_at)",
         [(s.id, now, *_key(i := s.checked.interaction, ends.get(i.trace_id, 0.0))) for s in stored],
@@ -67,7 +67,7 @@ def add(tx: Tx, batch: Sequence[Checked], now: float, ends: Mapping[str, float] 
     contents = [(s.id, pack(s.checked)) for s in stored]
     tx.insert("contents (id, body)", contents)
     size = sum(len(body) + _ROW_OVERHEAD for _, body in contents)
-    state.put(tx, "interactions", _Tally(stored[-1].id, tally.retained_bytes + size))
+    state.put(tx, "interactions", _Totals(stored[-1].id, totals.retained_bytes + size))
     return stored
 
 
@@ -94,15 +94,15 @@ def traces_of_conversation(tx: Tx, conversation_id: str) -> list[str]:
 
 
 def retained_bytes(tx: Tx) -> int:
-    return _tally(tx).retained_bytes
+    return _totals(tx).retained_bytes
 
 
 def _delete_contents(tx: Tx, ids: Sequence[int]) -> int:
     sizes = tx.among("DELETE FROM contents WHERE id IN ({}) RETURNING LENGTH(body)", ids)
     if sizes:
-        tally = _tally(tx)
+        totals = _totals(tx)
         freed = sum(size + _ROW_OVERHEAD for (size,) in sizes)
-        state.put(tx, "interactions", _Tally(tally.last_id, tally.retained_bytes - freed))
+        state.put(tx, "interactions", _Totals(totals.last_id, totals.retained_bytes - freed))
     return len(sizes)
 
 
@@ -130,7 +130,7 @@ def prune_contents(tx: Tx, before: float, max_bytes: float, limit: int) -> int:
 
 def prune_keys(tx: Tx, before: float, limit: int) -> int:
     """Delete up to `limit` of the oldest keys that are past the horizon and have no content."""
-    first_retained = tx.value("SELECT MIN(id) FROM contents") or _tally(tx).last_id + 1
+    first_retained = tx.value("SELECT MIN(id) FROM contents") or _totals(tx).last_id + 1
     return tx.run(
         "DELETE FROM interactions WHERE received_at < ? "
         "AND id IN (SELECT id FROM interactions WHERE id < ? ORDER BY id LIMIT ?)",

@@ -19,7 +19,7 @@ class NewJob(Record, frozen=True):
     ready_at: float
 
 
-class Claim(Record, frozen=True):
+class ClaimedJob(Record, frozen=True):
     id: int
     interaction_id: int
     kind: str
@@ -59,7 +59,7 @@ def any_due(tx: Tx, now: float) -> bool:
     return tx.one("SELECT 1 FROM judge_jobs WHERE due_at <= ? LIMIT 1", now) is not None
 
 
-def claim(tx: Tx, owner: str, limit: int, now: float, until: float) -> list[Claim]:
+def claim(tx: Tx, owner: str, limit: int, now: float, until: float) -> list[ClaimedJob]:
     rows = tx.all(
         "UPDATE judge_jobs SET owner = ?, due_at = ? "
         "WHERE id IN (SELECT id FROM judge_jobs WHERE due_at <= ? ORDER BY due_at, id LIMIT ?) "
@@ -69,7 +69,7 @@ def claim(tx: Tx, owner: str, limit: int, now: float, until: float) -> list[Clai
         now,
         limit,
     )
-    return [Claim(*row) for row in sorted(rows)]
+    return [ClaimedJob(*row) for row in sorted(rows)]
 
 
 def renew(tx: Tx, owner: str, ids: Sequence[int], until: float) -> None:

@@ -14,7 +14,7 @@ _scores = json.Decoder(dict[str, float]).decode
 _slices = json.Decoder(dict[str, str]).decode
 
 
-class Outcome(Record, frozen=True):
+class WeightedScores(Record, frozen=True):
     """What a drawn interaction adds to the estimates."""
 
     received_at: float
@@ -22,7 +22,7 @@ class Outcome(Record, frozen=True):
     scores: dict[str, float] | None  # None if the judge gave no verdict
 
 
-class _Result(Record, frozen=True):
+class _StoredResult(Record, frozen=True):
     verdict: Verdict | None = None
     error: NoVerdict | None = None
 
@@ -39,7 +39,7 @@ def add(tx: Tx, judged: Judged, kind: str, version: str, now: float) -> None:
         "weight, scores, failed, slices, question)",
         [(*place, judged.weight, scores, failed, json.encode(interaction.slices).decode(), interaction.question_hash)],
     )
-    tx.run("INSERT INTO verdict_texts VALUES (?, ?, ?)", stored.id, kind, pack(_Result(verdict, error)))
+    tx.run("INSERT INTO verdict_texts VALUES (?, ?, ?)", stored.id, kind, pack(_StoredResult(verdict, error)))
 
 
 def of_interactions(tx: Tx, ids: Iterable[int]) -> dict[int, Verdict | NoVerdict]:
@@ -47,7 +47,7 @@ def of_interactions(tx: Tx, ids: Iterable[int]) -> dict[int, Verdict | NoVerdict
     found: dict[int, Verdict | NoVerdict] = {}
     sql = "SELECT interaction_id, body FROM verdict_texts WHERE interaction_id IN ({}) ORDER BY kind DESC"
     for id_, body in tx.among(sql, ids):
-        result, turn = unpack(body, _Result), found.get(id_)
+        result, turn = unpack(body, _StoredResult), found.get(id_)
         if isinstance(turn, Verdict):
             if (more := result.verdict) and more.version == turn.version:
                 found[id_] = replace(turn, scores=turn.scores | more.scores, failed=turn.failed or more.failed)
@@ -75,7 +75,7 @@ def scored_after(tx: Tx, last_id: int, limit: int) -> list[Scored]:
     ]
 
 
-def latest(tx: Tx, service: str, version: str, kind: str, limit: int) -> list[Outcome]:
+def latest(tx: Tx, service: str, version: str, kind: str, limit: int) -> list[WeightedScores]:
     """Newest first, in the order of the traffic and not of the verdicts, which favours those that come quickly."""
     rows = tx.all(
         "SELECT received_at, weight, scores FROM verdicts WHERE service = ? AND version = ? AND kind = ? "
@@ -85,7 +85,7 @@ def latest(tx: Tx, service: str, version: str, kind: str, limit: int) -> list[Ou
         kind,
         limit,
     )
-    return [Outcome(at, weight, scores and _scores(scores)) for at, weight, scores in rows]
+    return [WeightedScores(at, weight, scores and _scores(scores)) for at, weight, scores in rows]
 
 
 def erase(tx: Tx, trace_ids: Sequence[str]) -> None:

@@ -8,18 +8,18 @@ from fastapi.responses import PlainTextResponse
 from msgspec.structs import asdict
 
 from exporters import prometheus
-from sidecar.health import Health
 from sidecar.model.errors import NotFoundError
 from sidecar.part import Part
-from sidecar.retention import erase
-from sidecar.review.desk import Desk
+from sidecar.review.reviewing import Reviewing
+from sidecar.service.health import Health
+from sidecar.service.retention import erase
 from sidecar.store import interactions, verdicts
 from sidecar.web.replies import reply
 
 TraceId = Annotated[str, Path(pattern="^[0-9a-fA-F]{32}$")]
 
 
-def router(health: Health, desk: Desk, parts: Sequence[Part]) -> APIRouter:
+def router(health: Health, reviewing: Reviewing, parts: Sequence[Part]) -> APIRouter:
     routes = APIRouter()
     pipeline = health.pipeline
 
@@ -49,7 +49,7 @@ def router(health: Health, desk: Desk, parts: Sequence[Part]) -> APIRouter:
         with pipeline.db.read() as tx:
             held = interactions.of_trace(tx, trace_id)
             results = verdicts.of_interactions(tx, [stored.id for stored in held])
-            review = desk.about(tx, trace_id)
+            review = reviewing.about(tx, trace_id)
         if not (held or review.cases or review.feedback):
             raise NotFoundError("Nothing is held on this trace: it has not closed yet, or was pruned or erased.")
         found = [

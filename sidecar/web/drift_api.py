@@ -12,7 +12,7 @@ from sidecar.store import alarms
 from sidecar.store.database import Database
 from sidecar.web.replies import reply
 
-Service = Annotated[str | None, Query(pattern=r"^[^\x00]*$")]
+ServiceName = Annotated[str | None, Query(pattern=r"^[^\x00]*$")]
 
 
 class Reset(BaseModel):
@@ -28,12 +28,12 @@ def router(db: Database, monitor: Monitor) -> APIRouter:
     api = APIRouter(prefix="/api")
 
     @api.get("/alarms")
-    def list_alarms(service: Service = None, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> Response:
+    def list_alarms(service: ServiceName = None, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> Response:
         with db.read() as tx:
             return reply(alarms.recent(tx, limit, service))
 
     @api.get("/drift")
-    def list_series(service: Service = None) -> Response:
+    def list_series(service: ServiceName = None) -> Response:
         with db.read() as tx:
             return reply(monitor.series(tx, service))
 

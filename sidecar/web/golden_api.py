@@ -8,14 +8,14 @@ import msgspec
 from fastapi import APIRouter, Depends, Query, Response
 
 from exporters.golden import FORMATS
+from sidecar.calibration.calibrator import Calibrator
+from sidecar.golden.columns import moment
+from sidecar.golden.files import content_version
+from sidecar.golden.golden_set import GoldenSet, unreviewed_case
 from sidecar.model.errors import UserError
 from sidecar.model.golden import Difficulty, GoldenCase, Selection
-from sidecar.model.golden_row import Row, flatten
-from sidecar.review.calibration import Calibrator
-from sidecar.review.desk import Desk
-from sidecar.review.golden import GoldenSet, unreviewed_case
-from sidecar.review.golden_columns import moment
-from sidecar.review.golden_file import content_version
+from sidecar.model.golden_row import CaseFields, flatten
+from sidecar.review.reviewing import Reviewing
 from sidecar.review.strata import DAY
 from sidecar.store import golden
 from sidecar.store.database import Database, Tx
@@ -59,18 +59,18 @@ def _selection(
 Chosen = Annotated[Selection, Depends(_selection)]
 
 
-def _shown(case: GoldenCase) -> Row:
+def _shown(case: GoldenCase) -> CaseFields:
     always = {"notes": None, "known_failure": False, "retired": False, "expected_answer": case.expected_answer}
     row = flatten(case)
     return row | always | row
 
 
-def _unreviewed(tx: Tx, desk: Desk, selection: Selection) -> list[GoldenCase]:
-    cases = {case.id: case for case in map(unreviewed_case, desk.unreviewed(tx)) if selection.admits(case)}
+def _unreviewed(tx: Tx, reviewing: Reviewing, selection: Selection) -> list[GoldenCase]:
+    cases = {case.id: case for case in map(unreviewed_case, reviewing.unreviewed(tx)) if selection.admits(case)}
     return [cases[id_] for id_ in cases.keys() - golden.digests(tx, cases).keys()]
 
 
-def router(db: Database, golden_set: GoldenSet, desk: Desk, calibrator: Calibrator) -> APIRouter:
+def router(db: Database, golden_set: GoldenSet, reviewing: Reviewing, calibrator: Calibrator) -> APIRouter:
     api = APIRouter(prefix="/api")
 
     @api.get("/golden")
@@ -81,7 +81,7 @@ def router(db: Database, golden_set: GoldenSet, desk: Desk, calibrator: Calibrat
             cases = [] if unreviewed == "only" else golden.select(tx, selection)
             version = golden.version(tx, selection)
             if unreviewed != "no":
-                cases = sorted(cases + _unreviewed(tx, desk, selection), key=lambda case: case.id)
+                cases = sorted(cases + _unreviewed(tx, reviewing, selection), key=lambda case: case.id)
                 version = content_version(cases)
         fitting = list(filter(form.fits, cases))
         headers = {

@@ -10,13 +10,13 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 from exporters.cells import csv_bytes
 from sidecar.model.errors import NotFoundError
 from sidecar.model.review import Answer, CaseFilter, State
-from sidecar.review import entries, spreadsheet
-from sidecar.review.desk import Desk
+from sidecar.review import inputs, spreadsheet
+from sidecar.review.reviewing import Reviewing
 from sidecar.store.database import Database
 from sidecar.web.replies import reply
 
 # A blank field of a form means no filter.
-Filter = Annotated[str | None, AfterValidator(lambda text: entries.clean(text) if text else None)]
+Filter = Annotated[str | None, AfterValidator(lambda text: inputs.clean(text) if text else None)]
 
 
 class FeedbackBody(BaseModel):
@@ -76,81 +76,81 @@ async def _body(request: Request) -> bytes:
 Body = Annotated[bytes, Depends(_body)]
 
 
-def router(db: Database, desk: Desk) -> APIRouter:
+def router(db: Database, reviewing: Reviewing) -> APIRouter:
     api = APIRouter(prefix="/api")
 
     @api.post("/feedback")
     def feedback(body: FeedbackBody) -> Response:
         with db.write() as tx:
-            given = desk.feedback(tx, body.trace_id, body.positive, body.comment, time.time())
+            given = reviewing.feedback(tx, body.trace_id, body.positive, body.comment, time.time())
         return reply({"trace_id": given.trace_id, "matched": given.service is not None})
 
     @api.post("/review/next")
     def next_case(body: NextBody) -> Response:
         with db.write() as tx:
-            assignment = desk.next(tx, body.reviewer, time.time(), body.service)
+            assignment = reviewing.next(tx, body.reviewer, time.time(), body.service)
         return reply(assignment) if assignment else Response(status_code=204)
 
     @api.post("/cases/{case_id}/reviews")
     def submit(case_id: str, body: ReviewBody) -> Response:
         with db.write() as tx:
-            return reply(desk.submit(tx, case_id, body.reviewer, body.answer(), time.time()))
+            return reply(reviewing.submit(tx, case_id, body.reviewer, body.answer(), time.time()))
 
     @api.post("/cases/{case_id}/skip", status_code=204)
     def skip(case_id: str, body: ReviewerBody) -> None:
         with db.write() as tx:
-            desk.skip(tx, case_id, body.reviewer, time.time())
+            reviewing.skip(tx, case_id, body.reviewer, time.time())
 
     @api.post("/cases/{case_id}/undo")
     def undo(case_id: str, body: ReviewerBody) -> Response:
         with db.write() as tx:
-            return reply(desk.undo(tx, case_id, body.reviewer, time.time()))
+            return reply(reviewing.undo(tx, case_id, body.reviewer, time.time()))
 
     @api.post("/cases")
     def pick(body: PickBody) -> Response:
         with db.write() as tx:
-            return reply(desk.pick(tx, body.trace_id, body.reviewer, body.answer(), time.time(), body.span_id))
+            return reply(reviewing.pick(tx, body.trace_id, body.reviewer, body.answer(), time.time(), body.span_id))
 
     @api.get("/cases")
     def browse(query: Annotated[CaseQuery, Query()]) -> Response:
         wanted = CaseFilter(query.service, query.state or None, query.kind, query.label or None, query.q)
         with db.read() as tx:
-            return reply(desk.browse(tx, wanted, time.time(), query.offset, query.limit))
+            return reply(reviewing.browse(tx, wanted, time.time(), query.offset, query.limit))
 
     @api.get("/cases/{case_id}")
     def one_case(case_id: str, reviewer: str | None = None) -> Response:
         with db.write() if reviewer else db.read() as tx:
-            return reply(desk.case(tx, case_id, reviewer, time.time()))
+            return reply(reviewing.case(tx, case_id, reviewer, time.time()))
 
     @api.get("/review/queue")
     def queue(service: Filter = None) -> Response:
         with db.read() as tx:
-            return reply(desk.summary(tx, time.time(), service))
+            return reply(reviewing.summary(tx, time.time(), service))
 
     @api.get("/review/agreement")
     def agreement(service: Filter = None) -> Response:
         with db.read() as tx:
-            return reply(desk.agreement(tx, time.time(), service))
+            return reply(reviewing.agreement(tx, time.time(), service))
 
     @api.post("/reviews/export")
     def export_sheet(body: SheetBody) -> Response:
         with db.write() as tx:
-            header, rows = spreadsheet.export(tx, desk, body.reviewer, body.service, body.count, time.time())
+            header, rows = spreadsheet.export(tx, reviewing, body.reviewer, body.service, body.count, time.time())
         headers = {"Content-Disposition": 'attachment; filename="reviews.csv"', "X-Review-Cases": str(len(rows))}
         return Response(csv_bytes(header, rows), media_type="text/csv", headers=headers)
 
     @api.post("/reviews/import")
     def import_sheet(body: Body, name: str = "reviews.csv", reviewer: str | None = None) -> Response:
-        sheet = spreadsheet.read(io.BytesIO(body), name, reviewer, desk.masker)
+        sheet = spreadsheet.read(io.BytesIO(body), name, reviewer, reviewing.masker)
         with db.write() as tx:
-            return reply(spreadsheet.apply(tx, desk, sheet, time.time()))
+            return reply(spreadsheet.apply(tx, reviewing, sheet, time.time()))
 
     @api.get("/trust")
     def trust(service: Filter = None) -> Response:
         with db.read() as tx:
-            services = [name for name in desk.services(tx) if service in (None, name)]
+            services = [name for name in reviewing.services(tx) if service in (None, name)]
             if service and not services:
                 raise NotFoundError("No answers of that service have arrived.")
-            return reply({"services": [desk.trust(tx, name, time.time()) for name in services]})
+            return reply({"services": [reviewing.trust(tx, name, time.time()) for name in services]})
 
     return api

@@ -8,9 +8,9 @@ from fastapi.responses import JSONResponse
 from starlette.types import Message, Receive, Scope, Send
 
 from sidecar.model.errors import ConflictError, NotFoundError, UserError
+from sidecar.receive.http import OtlpHttp, is_export
 from sidecar.store.database import StoreUnavailableError
 from sidecar.web.access import Access, Role
-from sidecar.web.otlp_http import OtlpHttp, is_export
 
 _ROLES: dict[str, Role] = {"/metrics": "anyone", "/healthz": "anyone", "/readyz": "anyone", "/api/feedback": "feedback"}
 _STATUSES = {UserError: 400, NotFoundError: 404, ConflictError: 409}

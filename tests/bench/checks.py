@@ -16,8 +16,8 @@ from pathlib import Path
 from scipy.stats import mannwhitneyu
 
 from sidecar.checks.checker import Checker
-from sidecar.checks.masking import Masker
 from sidecar.config.checks import ChecksSettings, MaskingSettings
+from sidecar.masking.masker import Masker
 from sidecar.model.interaction import Interaction
 from tests.support.records import interaction
 

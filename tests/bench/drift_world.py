@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from math import pi, sin, sqrt
 
-from sidecar.config.drift import DriftSettings
+from sidecar.config.quality import DriftSettings
 from sidecar.drift.rules import chance_per_look, rules_for
 from sidecar.stats.drift import Series
 from sidecar.stats.drift_baseline import DAY, context_of

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 from sidecar.config.judge import JudgeSettings
-from sidecar.judge.judging import Judging
 from sidecar.model.verdict import Judged, Score, Verdict
+from sidecar.sampling.judging import Judging
 from sidecar.store import interactions, verdicts
 from sidecar.store.labels import Labels
 from sidecar.store.sqlite import Sqlite

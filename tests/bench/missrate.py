@@ -19,18 +19,18 @@ from msgspec.structs import replace
 from sidecar.checks.checker import Checker
 from sidecar.config import Settings
 from sidecar.config.judge import JudgeSettings
-from sidecar.judge.risk import Traits, traits_of
-from sidecar.judge.sampler import Sampler
 from sidecar.model.interaction import Checked, Stored
 from sidecar.model.review import Answer
 from sidecar.model.verdict import Judged
 from sidecar.review.strata import DAY
+from sidecar.sampling.risk import Traits, traits_of
+from sidecar.sampling.sampler import Sampler
 from sidecar.stats import missrate
 from sidecar.store import audit
 from sidecar.store.sqlite import Sqlite
-from tests.support.desk import START, Office
 from tests.support.llm import ScriptedLLM
 from tests.support.records import interaction
+from tests.support.reviewing import START, Office
 
 SETS = ("refusal_xstest", "faith_d2t", "faith_faithbench")
 BAD_SHARE = 0.1
@@ -79,7 +79,7 @@ def rates(counts):
 class Run:
     def __init__(self, office, rows, judge, seed):
         self.random = Random(f"traffic {seed}")
-        self.desk = office.desk
+        self.reviewing = office.reviewing
         self.verdicts = {True: office.verdict(2), False: office.verdict(5)}
         self.judge = judge
         self.rows = [row for row in rows if judge in row.judges]
@@ -98,7 +98,7 @@ class Run:
             checked = self.rows[self.sent[id_]].checked
             own = replace(checked.interaction, trace_id=f"{id_:032x}")
             batch.append(Stored(id_, now, replace(checked, interaction=own)))
-        self.desk.on_checked(tx, batch, now)
+        self.reviewing.on_checked(tx, batch, now)
         for start in range(0, requests, HOURLY):
             self.sample(tx, batch[start : start + HOURLY], now + 3600 * start / HOURLY)
 
@@ -109,15 +109,15 @@ class Run:
             if self.random.random() < (chance := chances[row.traits]):
                 self.judged += 1
                 self.sampler.judged("shop", row.traits, row.judges[self.judge], now)
-                self.desk.on_judged(tx, Judged(stored, self.verdicts[row.judges[self.judge]], 1 / chance), now)
+                self.reviewing.on_judged(tx, Judged(stored, self.verdicts[row.judges[self.judge]], 1 / chance), now)
 
     def review(self, tx, audits, now):
         while (left := audits - len({draw.case_id for draw in audit.draws(tx, "shop", 0)})) > 0:
-            batch = self.desk.queue.assign(tx, "ana", None, min(left, 60), now, sheet=True)
+            batch = self.reviewing.queue.assign(tx, "ana", None, min(left, 60), now, sheet=True)
             assert batch, "the queue ran dry"
             for case in batch:
                 self.reviewed.append(index := self.sent[case.interaction_id])
-                self.desk.queue.answer(tx, case, "ana", Answer(self.rows[index].bad), now)
+                self.reviewing.queue.answer(tx, case, "ana", Answer(self.rows[index].bad), now)
 
     def counts(self, indexes, stage):
         found = Counter()
@@ -128,7 +128,7 @@ class Run:
 
     def read(self, tx, now):
         """For each figure: the estimate, the truth over all requests so far, and the plain count over the reviews."""
-        for stage, view in self.desk.estimates(tx, "shop", now).stages.items():
+        for stage, view in self.reviewing.estimates(tx, "shop", now).stages.items():
             truth, plain = (rates(self.counts(indexes, stage)) for indexes in (self.sent, self.reviewed))
             yield f"miss, {stage}", missrate.miss(view.strata), truth[0], plain[0]
             if stage == "judge":

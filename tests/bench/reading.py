@@ -10,11 +10,11 @@ from collections import defaultdict
 from pathlib import Path
 
 from sidecar.config.mapping import MappingSettings
-from sidecar.ingest.read import Reader
+from sidecar.read.traces import TraceReader
 from tests.support import captures
 from tests.support.spans import as_json, as_protobuf, asks_for, chat, request, span, tool, wire
 
-READER = Reader(MappingSettings())
+READER = TraceReader(MappingSettings())
 
 
 def read_all(requests):

@@ -18,11 +18,11 @@ import numpy as np
 from sidecar.checks.checker import Checker
 from sidecar.config.checks import ChecksSettings
 from sidecar.config.judge import JudgeSettings
-from sidecar.judge.drawing import take_stock
-from sidecar.judge.risk import Traits, traits_of
-from sidecar.judge.sampler import Sampler
 from sidecar.model.interaction import Interaction
-from sidecar.stats.estimate import weighted_mean
+from sidecar.sampling.drawing import take_stock
+from sidecar.sampling.risk import Traits, traits_of
+from sidecar.sampling.sampler import Sampler
+from sidecar.stats.intervals import weighted_mean
 from sidecar.store import judge_jobs
 from sidecar.store.database import Tx, migrations
 

@@ -6,12 +6,12 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from sidecar.app import Sidecar
 from sidecar.checks.checker import Checker
-from sidecar.checks.masking import Masker
 from sidecar.config import Settings
-from sidecar.ingest.otlp import decode
-from sidecar.ingest.read import Reader
+from sidecar.masking.masker import Masker
+from sidecar.read.traces import TraceReader
+from sidecar.receive.otlp import decode
+from sidecar.service.wiring import Sidecar
 from sidecar.store import interactions
 from sidecar.store.folder import DataFolder
 from sidecar.store.sqlite import Sqlite
@@ -43,7 +43,7 @@ def lock_time(checked):
 
 def main():
     settings, corpus, spent, kept = Settings(), Corpus(1), Counter(), []
-    reader, checker, masker = Reader(settings.mapping), Checker(settings.checks), Masker(settings.masking)
+    reader, checker, masker = TraceReader(settings.mapping), Checker(settings.checks), Masker(settings.masking)
 
     def store(checked):
         with db.write() as tx:

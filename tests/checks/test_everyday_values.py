@@ -5,8 +5,8 @@ import string
 
 import pytest
 
-from sidecar.checks.masking import Masker
 from sidecar.config.checks import MaskingSettings
+from sidecar.masking.masker import Masker
 from tests.support.records import checked
 
 masker = Masker(MaskingSettings())

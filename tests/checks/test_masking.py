@@ -6,8 +6,9 @@ import msgspec
 import pytest
 
 from sidecar.checks.checker import Checker
-from sidecar.checks.masking import PLACEHOLDER, Masker
 from sidecar.config.checks import ChecksSettings, MaskingSettings
+from sidecar.masking.finder import PLACEHOLDER
+from sidecar.masking.masker import Masker
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import Failure, Message, ToolCall, ToolSpec
 from tests.support.records import checked, interaction

@@ -2,13 +2,13 @@ import random
 
 import pytest
 
-from sidecar.checks.masking import Masker
 from sidecar.config import Settings
 from sidecar.drift.monitor import Monitor
-from sidecar.judge.judging import Judging
+from sidecar.masking.masker import Masker
 from sidecar.model.interaction import Failure
 from sidecar.model.verdict import Judged, Score, Verdict
-from sidecar.review.desk import Desk
+from sidecar.review.reviewing import Reviewing
+from sidecar.sampling.judging import Judging
 from sidecar.store import alarms, interactions
 from sidecar.store.labels import Labels
 from tests.support.llm import ScriptedLLM
@@ -23,8 +23,10 @@ class Replica:
         settings = Settings(judge=judge, drift={"frozen_cases": 16} | drift)
         self.db, self.now, self.told, self.rng = db, 1_800_000_000.0, [], random.Random(0)
         self.judging = Judging(db, settings.judge, Labels(), lambda *_: None)
-        self.desk = Desk(db, settings, self.judging, Masker(settings.masking), random.Random(0))
-        self.monitor = Monitor(db, settings, self.judging, self.desk, lambda tx, alarm, now: self.told.append(alarm))
+        self.reviewing = Reviewing(db, settings, self.judging, Masker(settings.masking), random.Random(0))
+        self.monitor = Monitor(
+            db, settings, self.judging, self.reviewing, lambda tx, alarm, now: self.told.append(alarm)
+        )
 
     def send(self, count, scores=(3, 4, 4, 5, 5, 5, 5, 5), bend=0, weight=1.0, **fields):
         """Judged traffic, which the judge scores `bend` higher than it deserves."""

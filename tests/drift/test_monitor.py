@@ -35,7 +35,7 @@ def test_a_bad_release_over_three_replicas_gives_one_alarm_that_clears(replica, 
     assert one.gauge("drift_alarm") == 1
     assert one.gauge("drift_change") == pytest.approx(-1.83, abs=0.6)
     with db.read() as tx:
-        queued = one.desk.browse(tx, CaseFilter(), one.now).cases
+        queued = one.reviewing.browse(tx, CaseFilter(), one.now).cases
     assert alarm.examples and {case.trace_id for case in queued} == set(alarm.examples)
 
     send(150)
@@ -133,11 +133,11 @@ def test_audits_that_find_the_checks_missing_more_raise_an_alarm(replica, sqlite
         batch = [checked(*failures, risk=0.9 * caught, input=f"Question {one.rng.random()}") for _ in range(count)]
         with sqlite.write() as tx:
             stored = interactions.add(tx, batch, one.now)
-            for part in (one.desk, one.monitor):
+            for part in (one.reviewing, one.monitor):
                 part.on_checked(tx, stored, one.now)
-            while case := one.desk.next(tx, "ana", one.now):
+            while case := one.reviewing.next(tx, "ana", one.now):
                 one.now += 60
-                one.desk.submit(tx, case.case_id, "ana", Answer(bad=True), one.now)
+                one.reviewing.submit(tx, case.case_id, "ana", Answer(bad=True), one.now)
         one.monitor.test_checks(one.now)
         one.monitor.test_misses(one.now)
 

@@ -1,5 +1,5 @@
+from sidecar.golden import golden_set
 from sidecar.model.golden import Label
-from sidecar.review import golden
 from sidecar.store import drift
 from tests.support.llm import error
 from tests.support.records import interaction
@@ -72,7 +72,7 @@ def test_reviewed_cases_come_first_and_frozen_text_can_be_erased(replica, db):
     one = replica(db)
     reviewed = interaction(output="1 wrong", conversation_id="chat-1")
     with db.write() as tx:
-        golden.accept(tx, reviewed, Label(bad=True, reviewers=("ana",)), "triage", one.now)
+        golden_set.accept(tx, reviewed, Label(bad=True, reviewers=("ana",)), "triage", one.now)
     one.send(120)
     with db.write() as tx:
         cases = drift.cases(tx, "shop")

@@ -1,9 +1,8 @@
 import pytest
 
 from exporters.events import Events
-from sidecar.model.evaluation import Evaluation
 from sidecar.model.interaction import OWN_TRAFFIC, Failure
-from sidecar.model.verdict import Score, Verdict
+from sidecar.model.verdict import Evaluation, Score, Verdict
 from tests.support.events import events
 from tests.support.monitoring import receiver
 

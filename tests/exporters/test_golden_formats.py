@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from exporters.golden import FORMATS
+from sidecar.golden.golden_set import unreviewed_case
 from sidecar.model.interaction import Checked, Failure
-from sidecar.review.golden import unreviewed_case
 from tests.support.golden import case, varied_cases
 from tests.support.records import interaction
 

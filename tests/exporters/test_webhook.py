@@ -4,7 +4,7 @@ from pydantic import ValidationError
 
 from exporters.webhook import message
 from sidecar.config import describe
-from sidecar.config.outbound import EventsSettings, WebhookSettings
+from sidecar.config.service import EventsSettings, WebhookSettings
 from sidecar.model.alarm import Alarm
 
 ALARM = Alarm(7, "shop", "score", "accuracy", 4.4, 3.8, 10.0, 20.0, "It fell by 0.6.", examples=("a", "b", "c", "d"))

@@ -1,9 +1,9 @@
 import pytest
 
 from sidecar.config.service import IngestSettings
-from sidecar.ingest.assembly import Assembler, BacklogError
-from sidecar.ingest.read import Reading
-from sidecar.ingest.spool import Entry
+from sidecar.read.traces import Reading
+from sidecar.receive.assembly import Assembler, BacklogError
+from sidecar.receive.spool import Entry
 from tests.support.records import interaction
 
 ANSWER = [interaction()]

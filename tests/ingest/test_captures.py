@@ -6,11 +6,11 @@ import msgspec
 import pytest
 
 from sidecar.config.mapping import MappingSettings
-from sidecar.ingest.read import Reader
-from sidecar.ingest.spans import Span
+from sidecar.model.spans import Span
+from sidecar.read.traces import TraceReader
 from tests.support import captures
 
-READER = Reader(MappingSettings())
+READER = TraceReader(MappingSettings())
 
 
 def of(name):

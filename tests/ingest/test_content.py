@@ -5,9 +5,9 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from sidecar.ingest.spans import Event
-from sidecar.ingest.values import MAX_TEXT, parsed
 from sidecar.model.interaction import ToolCall
+from sidecar.model.spans import Event
+from sidecar.read.values import MAX_TEXT, parsed
 from tests.support.spans import asks_for, chat, only, said, span
 
 Q, A = "When?", "At ten."

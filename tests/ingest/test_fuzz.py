@@ -12,19 +12,21 @@ import pytest
 from msgspec.structs import replace
 
 from sidecar.config.mapping import MappingSettings
-from sidecar.ingest.otlp import decode
-from sidecar.ingest.read import Reader
-from sidecar.ingest.spans import Event, Span
-from sidecar.ingest.values import parsed
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import Interaction
+from sidecar.model.spans import Event, Span
+from sidecar.read.traces import TraceReader
+from sidecar.read.values import parsed
+from sidecar.receive.otlp import decode
 from tests.support import captures
 
 ROUNDS = range(int(os.environ.get("FUZZ_ROUNDS", "3")))
 READERS = (
-    Reader(MappingSettings()),
-    Reader(MappingSettings(input="input.value", output="ai.prompt", contexts="metadata", slice_by="llm.model_name")),
-    Reader(MappingSettings(answer_spans="*a*", exclude_spans="gen_ai.tool.name=*")),
+    TraceReader(MappingSettings()),
+    TraceReader(
+        MappingSettings(input="input.value", output="ai.prompt", contexts="metadata", slice_by="llm.model_name")
+    ),
+    TraceReader(MappingSettings(answer_spans="*a*", exclude_spans="gen_ai.tool.name=*")),
 )
 PLAIN = (None, True, 0, -1, 2**63 - 1, 1e308, float("nan"), "", "\0", "user", "text", "tool_call", [], {}, [[]], [None])
 PLAIN += ("[" * 2000, '{"a": NaN}', '"\\ud800"', "{'a': '\\", "['\\ud800']", {"type": []}, [{"role": {}, "parts": 1}])

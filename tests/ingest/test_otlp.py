@@ -5,10 +5,10 @@ import re
 import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
-from sidecar.ingest.otlp import decode
-from sidecar.ingest.spans import Event
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import OWN_TRAFFIC
+from sidecar.model.spans import Event
+from sidecar.receive.otlp import decode
 from tests.support import captures
 from tests.support.spans import TRACE, as_json, as_protobuf, chat, pairs, read, span, wire
 

@@ -5,11 +5,11 @@ import random
 
 import pytest
 
-from sidecar.ingest import rows
-from sidecar.ingest.logfile import read_log
-from sidecar.ingest.rows import json_cell, read_rows
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import Message, ToolCall
+from sidecar.read import rows
+from sidecar.read.logs import read_log
+from sidecar.read.rows import json_cell, read_rows
 
 THOUGHT = {"type": "thinking", "thinking": "hm"}
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from sidecar.ingest.spool import Entry, Spool
+from sidecar.receive.spool import Entry, Spool
 
 
 def entry(number, size=20):

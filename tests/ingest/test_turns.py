@@ -5,8 +5,8 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from sidecar.ingest.spans import CLIENT
 from sidecar.model.interaction import OWN_PROMPT, OWN_TRAFFIC, Message, ToolCall
+from sidecar.model.spans import CLIENT
 from tests.support.spans import asks_for, chat, only, read, request, said, span, tool
 
 Q, A = "When does the reading room open?", "The reading room opens at ten, and closes at four."
@@ -222,7 +222,7 @@ def test_a_loop_of_parents_and_a_very_deep_trace_are_read():
 
 
 def test_a_trace_of_very_many_messages_keeps_its_turns(monkeypatch):
-    monkeypatch.setattr("sidecar.ingest.tree._MAX_MESSAGES", 50)
+    monkeypatch.setattr("sidecar.read.tree._MAX_MESSAGES", 50)
     before = [said("user", "Hi"), said("assistant", "Hello")] * 20
     first, last = read(*in_a_row(chat(Q, A, before=before), chat("Why?", "Rules.", before=before))).interactions
     assert (first.input, first.output, first.partial, len(first.history)) == (Q, A, True, 7)

@@ -4,7 +4,7 @@ import pytest
 
 from sidecar.config.judge import JudgeSettings
 from sidecar.judge.judge import Judge
-from sidecar.judge.judging import Judging
+from sidecar.sampling.judging import Judging
 from sidecar.store import counters, interactions
 from sidecar.store.labels import Labels
 from tests.support.llm import ScriptedLLM

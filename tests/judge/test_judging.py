@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from sidecar.judge import worker
 from sidecar.model.interaction import Message
+from sidecar.sampling import worker
 from sidecar.store import interactions, judge_jobs, verdicts
 from sidecar.store.database import StoreUnavailableError
 from sidecar.store.judge_jobs import NewJob

@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sidecar.config.judge import JudgeSettings
-from sidecar.judge import budget
-from sidecar.judge.budget import Ledger, amounts
-from sidecar.judge.risk import RiskModel, Traits
-from sidecar.judge.sampler import Sampler
-from sidecar.stats.estimate import weighted_mean
+from sidecar.sampling import budget
+from sidecar.sampling.budget import Ledger, amounts
+from sidecar.sampling.risk import RiskModel, Traits
+from sidecar.sampling.sampler import Sampler
+from sidecar.stats.intervals import weighted_mean
 
 PLAIN = Traits()
 RICH = {"max_calls_per_hour": 10**6, "max_tokens_per_day": 10**10}

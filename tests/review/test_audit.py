@@ -5,9 +5,9 @@ import pytest
 from sidecar.model.verdict import NoVerdict
 from sidecar.review.strata import DAY
 from sidecar.store import interactions
-from tests.support.desk import Office, failing
 from tests.support.llm import ScriptedLLM
 from tests.support.records import checked
+from tests.support.reviewing import Office, failing
 
 
 @pytest.fixture(scope="module")
@@ -130,14 +130,14 @@ def test_reservoirs_are_bounded_count_exactly_and_outlive_retention(db):
             replica.now += DAY
             sent += len(replica.send(*answers(random.randint(20, 60), "wrong")))
     assert office.do("summary").auditable == 120
-    office.desk.prune(office.now)
+    office.reviewing.prune(office.now)
     assert 10 < office.do("summary").auditable < 50
     with db.write() as tx:
         interactions.prune_contents(tx, office.now + 1, 0, 10_000)
     office.work(limit=15)
     assert sum(miss.weight for miss in office.do("audited_misses", "shop")) == pytest.approx(sent)
     office.now += 31 * DAY
-    office.desk.prune(office.now)
+    office.reviewing.prune(office.now)
     assert (office.do("summary").auditable, office.gauge("audits", "shop"), len(office.listed())) == (0, 0, 15)
 
 
@@ -148,8 +148,8 @@ def test_erasing_a_conversation_leaves_nothing_of_it(db):
     office.do("feedback", doomed[0].checked.interaction.trace_id, False, "No.")
     office.work(limit=3)
     with db.write() as tx:
-        assert office.desk.held_traces(tx, "c1") == ids
-        office.desk.erase(tx, list(ids))
+        assert office.reviewing.held_traces(tx, "c1") == ids
+        office.reviewing.erase(tx, list(ids))
         for table in ("cases", "case_examples", "feedback", "audit_pool"):
             assert not ids & {trace_id for (trace_id,) in tx.all(f"SELECT trace_id FROM {table}")}
         assert tx.value("SELECT COUNT(*) FROM case_texts") == 1

@@ -3,13 +3,13 @@ import time
 
 import pytest
 
+from sidecar.calibration.calibrator import Calibrator
 from sidecar.checks.checker import Checker
-from sidecar.checks.masking import Masker
 from sidecar.config import Settings
-from sidecar.judge.judging import Judging
+from sidecar.golden.golden_set import GoldenSet
+from sidecar.masking.masker import Masker
 from sidecar.model.errors import ConflictError
-from sidecar.review.calibration import Calibrator
-from sidecar.review.golden import GoldenSet
+from sidecar.sampling.judging import Judging
 from sidecar.store.labels import Labels
 from tests.support.golden import jsonl, labelled_rows, marks
 from tests.support.llm import ScriptedLLM, error

@@ -1,13 +1,13 @@
 import pytest
 
+from sidecar.calibration.local import LocalCalibration, candidate_settings
+from sidecar.calibration.trial import choose
 from sidecar.config import Settings
 from sidecar.config.judge import JudgeSettings
+from sidecar.golden.files import read_cases
 from sidecar.judge.judge import Judge
 from sidecar.model.calibration import Labelled
 from sidecar.model.errors import UserError
-from sidecar.review.calibration_local import Bench, candidate_settings
-from sidecar.review.calibration_trial import choose
-from sidecar.review.golden_file import read_cases
 from tests.support.golden import jsonl, labelled_rows, marks
 from tests.support.llm import ScriptedLLM, error
 
@@ -19,7 +19,9 @@ def llm():
 
 
 def bench(rows, defects=0):
-    return Bench(read_cases(jsonl(*rows), "set.jsonl"), Settings(calibration={"defects_per_kind": defects}), 1000)
+    return LocalCalibration(
+        read_cases(jsonl(*rows), "set.jsonl"), Settings(calibration={"defects_per_kind": defects}), 1000
+    )
 
 
 def judge(llm, model="current", **settings):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sidecar.review.defects import KINDS, seed
+from sidecar.calibration.defects import KINDS, seed
 from tests.support.records import interaction
 
 

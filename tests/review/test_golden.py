@@ -4,13 +4,13 @@ import pytest
 from msgspec.structs import replace
 
 from exporters.golden import FORMATS
-from sidecar.checks.masking import Masker
 from sidecar.config.checks import MaskingSettings
+from sidecar.golden.files import content_version, read_cases
+from sidecar.golden.golden_set import GoldenSet, accept, unreviewed_case, withdraw
+from sidecar.masking.masker import Masker
 from sidecar.model.errors import ConflictError, NotFoundError, UserError
 from sidecar.model.golden import Label, Selection
 from sidecar.model.interaction import Checked, Failure, ToolCall
-from sidecar.review.golden import GoldenSet, accept, unreviewed_case, withdraw
-from sidecar.review.golden_file import content_version, read_cases
 from sidecar.store import golden
 from tests.support.golden import jsonl, varied_cases
 from tests.support.records import interaction

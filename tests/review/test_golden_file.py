@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from exporters.golden import FORMATS
+from sidecar.golden import files
+from sidecar.golden.files import read_cases
 from sidecar.model.errors import UserError
 from sidecar.model.golden_row import FIELDS
 from sidecar.model.interaction import Message, ToolCall
-from sidecar.review import golden_file
-from sidecar.review.golden_file import read_cases
-from sidecar.store.golden import Kept, encoded
+from sidecar.store.golden import StoredCase, encoded
 from tests.support.golden import case, jsonl
 
 TURNS = [
@@ -105,7 +105,7 @@ def test_a_table_gives_what_its_jsonl_gives():
 
 def test_retired_cases_are_left_out_and_rows_are_limited(monkeypatch):
     assert read({"input": "Q", "retired": True}) == []
-    monkeypatch.setattr(golden_file, "MAX_ROWS", 1)
+    monkeypatch.setattr(files, "MAX_ROWS", 1)
     with pytest.raises(UserError, match="Split it"):
         read({"input": "Q"}, {"input": "R"})
 
@@ -137,7 +137,7 @@ VALUES = st.recursive(
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(st.dictionaries(st.sampled_from([*sorted(FIELDS), "vars", "assert", "metadata"]), VALUES, max_size=2))
 def test_any_row_is_refused_with_a_message_or_can_be_stored_and_exported(row):
-    with suppress(UserError), golden_file.located("the store"):
+    with suppress(UserError), files.located("the store"):
         cases = read({"input": "Q", "label": "good"} | row)
-        assert all(encoded(Kept(each))[0] == each.id for each in cases)
+        assert all(encoded(StoredCase(each))[0] == each.id for each in cases)
         assert all(isinstance(form.write(cases), bytes) for form in FORMATS.values())

@@ -3,13 +3,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from sidecar.golden.golden_set import GoldenSet
 from sidecar.model.errors import ConflictError, NotFoundError, UserError
 from sidecar.model.review import Answer, CaseFilter
 from sidecar.review import spreadsheet
-from sidecar.review.golden import GoldenSet
 from sidecar.review.strata import DAY
-from tests.support.desk import Office, failing
 from tests.support.records import checked
+from tests.support.reviewing import Office, failing
 
 
 def distinct(count):
@@ -119,7 +119,7 @@ def test_in_a_team_an_apparent_miss_waits_unseen_but_not_for_ever(db):
     office.work()
     assert [(entry.state, entry.bad) for entry in office.listed(label="none")] == [("second_opinion", None)]
     office.now += 91 * DAY
-    office.desk.prune(office.now)
+    office.reviewing.prune(office.now)
     assert len(office.listed(state="done", label="bad")) == 1 and office.next("ben") is None
 
 
@@ -136,19 +136,21 @@ def test_a_later_draw_does_not_bring_back_a_deleted_golden_case(sqlite):
     office = Office(sqlite, audit_share=0)
     office.send(failing(output="wrong"))
     office.work(limit=1)
-    GoldenSet(sqlite, office.desk.masker).delete(office.golden()[0].id)
+    GoldenSet(sqlite, office.reviewing.masker).delete(office.golden()[0].id)
     assert office.next() is None and office.gauge("audits", "shop") == 1 and not office.golden()
 
 
 def sheet(office, owner):
     with office.db.write() as tx:
-        return [row[0] for row in spreadsheet.export(tx, office.desk, owner, None, 50, office.now)[1]]
+        return [row[0] for row in spreadsheet.export(tx, office.reviewing, owner, None, 50, office.now)[1]]
 
 
 def fill_in(office, reviewer, case_id, verdict):
     file = io.BytesIO(f"case_id,verdict\n{case_id},{verdict}".encode())
     with office.db.write() as tx:
-        spreadsheet.apply(tx, office.desk, spreadsheet.read(file, "a.csv", reviewer, office.desk.masker), office.now)
+        spreadsheet.apply(
+            tx, office.reviewing, spreadsheet.read(file, "a.csv", reviewer, office.reviewing.masker), office.now
+        )
 
 
 def test_correcting_a_sheet_leaves_the_case_with_the_sheet_that_has_it_now(sqlite):

@@ -11,9 +11,9 @@ from sidecar.model.interaction import ToolCall
 from sidecar.model.verdict import NoVerdict, Score
 from sidecar.review.strata import DAY
 from sidecar.store import interactions
-from tests.support.desk import Office, failing
 from tests.support.llm import ScriptedLLM
 from tests.support.records import checked, interaction
+from tests.support.reviewing import Office, failing
 
 check = Checker(Settings().checks).run
 random = Random(0)
@@ -102,7 +102,7 @@ def test_an_answered_entry_takes_its_like_for_a_day(db):
     office.send(failing())
     assert [(entry.state, entry.alike) for entry in office.listed()] == [("done", 2)]
     office.now += 2 * DAY
-    office.desk.prune(office.now)
+    office.reviewing.prune(office.now)
     office.send(failing())
     assert [(entry.state, entry.alike) for entry in office.listed()] == [("waiting", 1), ("done", 2)]
 
@@ -172,7 +172,7 @@ def test_a_comment_on_an_erased_trace_is_not_kept(db):
     trace_id = office.send(checked())[0].checked.interaction.trace_id
     with db.write() as tx:
         interactions.erase(tx, [trace_id])
-        office.desk.erase(tx, [trace_id])
+        office.reviewing.erase(tx, [trace_id])
     for _ in range(2):
         office.do("feedback", trace_id, False, "About my illness")
     about = office.do("about", trace_id)
@@ -200,5 +200,5 @@ def test_feedback_that_finds_no_trace_is_reported_and_then_counted(db):
         office.do("feedback", "order-7", False, None)
     office.now += 15 * DAY
     assert any("waited over an hour" in notice.text for notice in office.notices())
-    office.desk.prune(office.now)
+    office.reviewing.prune(office.now)
     assert office.counter("feedback_total", "unknown", "negative") == 1 and not office.notices()

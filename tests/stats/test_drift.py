@@ -3,7 +3,7 @@ import random
 import pytest
 
 from sidecar.stats.drift import Rules, Series
-from sidecar.stats.drift_baseline import DAY, Baseline, Tally, context_of, slices_of
+from sidecar.stats.drift_baseline import DAY, Baseline, LevelCounts, context_of, slices_of
 from sidecar.stats.drift_bets import FAILURES, SCORES, stakes
 from sidecar.stats.drift_judge import shift
 from sidecar.stats.drift_watch import Repeats, Scale, Watch, check_samples
@@ -110,13 +110,13 @@ def test_the_baseline_freezes_once_it_has_both_the_samples_and_a_week():
     def grown(count, days):
         baseline = Baseline()
         for at in (START, START + days * DAY):
-            baseline.learn(Tally(at, count // 2, {"": [count / 2, 0, 0, 0, 0]}), SCORES, 7 * DAY)
+            baseline.learn(LevelCounts(at, count // 2, {"": [count / 2, 0, 0, 0, 0]}), SCORES, 7 * DAY)
         return baseline
 
     assert not grown(100_000, 6).frozen
     assert not grown(2000, 30).frozen
     frozen = grown(3000, 7)
-    frozen.learn(Tally(START + 8 * DAY, 500, {"": [0, 0, 0, 0, 500]}), SCORES, 7 * DAY)
+    frozen.learn(LevelCounts(START + 8 * DAY, 500, {"": [0, 0, 0, 0, 500]}), SCORES, 7 * DAY)
     assert frozen.frozen and frozen.level == 0
 
 

@@ -3,7 +3,7 @@ import secrets
 import pytest
 
 from sidecar.model.interaction import Failure, ToolCall
-from sidecar.model.report import Sample
+from sidecar.model.metrics import Sample
 from sidecar.store import counters, interactions
 from sidecar.store.labels import Labels
 from tests.support.records import checked

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from sidecar.ingest.otlp import decode
+from sidecar.receive.otlp import decode
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "traces"
 

@@ -2,7 +2,7 @@
 
 from sidecar.config import Settings
 from sidecar.config.judge import JudgeSettings
-from sidecar.gate.records import Attempt, Case, Run, Versions, status_of, summarise
+from sidecar.gate.records import Attempt, Run, RunCase, Versions, status_of, summarise
 from sidecar.model.golden_row import unflatten
 from sidecar.model.interaction import Interaction
 from sidecar.model.verdict import Score
@@ -32,6 +32,8 @@ def run_of(results, judge="v1", first=0, answer="An answer."):
     cases = []
     for number, result in enumerate(results, first):
         attempts = tuple(attempt(one, answer) for one in (result if isinstance(result, list) else [result]))
-        cases.append(Case(f"case-{number}", "digest", "A question?", status=status_of(attempts, 1), attempts=attempts))
+        cases.append(
+            RunCase(f"case-{number}", "digest", "A question?", status=status_of(attempts, 1), attempts=attempts)
+        )
     versions = Versions("1.0", None, judge, "judge", {}, "set")
     return Run("gate", summarise(cases, 0.9), "app", versions, "2026-01-01T00:00:00Z", 1.0, 1, tuple(cases))

@@ -7,8 +7,8 @@ from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from sidecar.config.mapping import MappingSettings
-from sidecar.ingest.read import Reader
-from sidecar.ingest.spans import SERVER, Span
+from sidecar.model.spans import SERVER, Span
+from sidecar.read.traces import TraceReader
 
 TRACE = "ab" * 16
 EPOCH = 1_800_000_000
@@ -53,7 +53,7 @@ def tool(name, call_id="c1", result="done"):
 
 
 def read(*spans, **settings):
-    return Reader(MappingSettings(**settings)).read(TRACE, spans)
+    return TraceReader(MappingSettings(**settings)).read(TRACE, spans)
 
 
 def only(*spans, **settings):

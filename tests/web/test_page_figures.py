@@ -3,8 +3,8 @@ from random import Random
 import pytest
 from msgspec import json
 
-from sidecar.judge import shared
 from sidecar.model.interaction import Failure
+from sidecar.sampling import records
 from sidecar.web.pages import charts, trends, words
 
 HOUR = 3600
@@ -42,7 +42,7 @@ def count(tx, name, hours_ago, value, *labels):
 @pytest.mark.parametrize("service", ["shop", '店 "100%"'])
 def test_trends_sum_one_service_over_its_models_and_leave_out_an_earlier_judge(db, service):
     with db.write() as tx:
-        shared.save(tx, shared.Condition("v2", NOW - 10 * HOUR))
+        records.save(tx, records.JudgeState("v2", NOW - 10 * HOUR))
         for hours_ago, name, model, weight, score in [
             (20, service, "a", 1, 1),
             (6, service, "a", 30, 5),

@@ -5,15 +5,15 @@ from pathlib import Path
 from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 
+from sidecar.calibration.calibrator import Calibrator
 from sidecar.config import Settings
 from sidecar.drift.monitor import Monitor
-from sidecar.health import Health
-from sidecar.judge.judging import Judging
+from sidecar.golden.golden_set import GoldenSet
 from sidecar.judge.rubrics import load_rubrics
 from sidecar.model.errors import NotFoundError
-from sidecar.review.calibration import Calibrator
-from sidecar.review.desk import Desk
-from sidecar.review.golden import GoldenSet
+from sidecar.review.reviewing import Reviewing
+from sidecar.sampling.judging import Judging
+from sidecar.service.health import Health
 from sidecar.web.pages import golden, judge, overview, review
 
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -23,7 +23,7 @@ def router(
     settings: Settings,
     health: Health,
     judging: Judging,
-    desk: Desk,
+    reviewing: Reviewing,
     golden_set: GoldenSet,
     monitor: Monitor,
     calibrator: Calibrator,
@@ -31,10 +31,10 @@ def router(
     db = health.pipeline.db
     files = {path.name: path for path in Path(__file__).with_name("static").iterdir() if path.suffix in _TYPES}
     routes = APIRouter()
-    routes.include_router(overview.router(settings.server, health, judging, desk, monitor))
-    routes.include_router(review.router(db, desk, list(load_rubrics(settings.judge).values())))
+    routes.include_router(overview.router(settings.server, health, judging, reviewing, monitor))
+    routes.include_router(review.router(db, reviewing, list(load_rubrics(settings.judge).values())))
     routes.include_router(golden.router(db, golden_set))
-    routes.include_router(judge.router(db, desk, calibrator))
+    routes.include_router(judge.router(db, reviewing, calibrator))
 
     @routes.get("/static/{name}")
     def static(name: str) -> Response:

@@ -4,17 +4,17 @@ import time
 
 from fastapi import APIRouter, Request, Response
 
-from sidecar.review.calibration import Calibrator
-from sidecar.review.desk import Desk
+from sidecar.calibration.calibrator import Calibrator
+from sidecar.review.blinding import withheld
+from sidecar.review.reviewing import Reviewing
 from sidecar.store import alarms, golden, labels
 from sidecar.store.database import Database
-from sidecar.web.pages.blinding import withheld
 from sidecar.web.pages.overview import chosen_service
 from sidecar.web.pages.render import PageRoute, Viewer, page
 from sidecar.web.review_api import Filter
 
 
-def router(db: Database, desk: Desk, calibrator: Calibrator) -> APIRouter:
+def router(db: Database, reviewing: Reviewing, calibrator: Calibrator) -> APIRouter:
     routes = APIRouter(route_class=PageRoute)
 
     @routes.get("/judge")
@@ -25,7 +25,7 @@ def router(db: Database, desk: Desk, calibrator: Calibrator) -> APIRouter:
             live, ongoing = labels.values(tx, "service"), alarms.ongoing(tx)
             services = [*live, *sorted(golden.sizes(tx).keys() - set(live))]
             service = chosen_service(service, services, ongoing)
-            trust = desk.trust(tx, service, now) if service and service in live else None
+            trust = reviewing.trust(tx, service, now) if service and service in live else None
             missed = [miss.case.case_id for miss in trust.misses] if trust else []
             return page(
                 request,
@@ -47,9 +47,9 @@ def router(db: Database, desk: Desk, calibrator: Calibrator) -> APIRouter:
                 "agreement",
                 service=service,
                 services=labels.values(tx, "service"),
-                agreement=desk.agreement(tx, now, service),
-                reviewers=desk.summary(tx, now, service).reviewers,
-                days=desk.settings.window_days,
+                agreement=reviewing.agreement(tx, now, service),
+                reviewers=reviewing.summary(tx, now, service).reviewers,
+                days=reviewing.settings.window_days,
             )
 
     return routes

@@ -8,13 +8,13 @@ from fastapi import APIRouter, Query, Request, Response
 
 from sidecar.config.service import ServerSettings
 from sidecar.drift.monitor import Monitor
-from sidecar.health import Health
-from sidecar.judge.judging import Judging
 from sidecar.model.alarm import Alarm, SeriesState
 from sidecar.model.errors import NotFoundError
 from sidecar.model.interaction import Record
 from sidecar.model.verdict import ScoreEstimate
-from sidecar.review.desk import Desk
+from sidecar.review.reviewing import Reviewing
+from sidecar.sampling.judging import Judging
+from sidecar.service.health import Health
 from sidecar.store import alarms, labels
 from sidecar.store.database import Tx
 from sidecar.web.pages import charts, trends
@@ -40,7 +40,9 @@ def chosen_service(wanted: str | None, services: Sequence[str], ongoing: Sequenc
     return next((name for name in (wanted, *(alarm.service for alarm in ongoing), *services) if name in services), None)
 
 
-def router(server: ServerSettings, health: Health, judging: Judging, desk: Desk, monitor: Monitor) -> APIRouter:
+def router(
+    server: ServerSettings, health: Health, judging: Judging, reviewing: Reviewing, monitor: Monitor
+) -> APIRouter:
     routes = APIRouter(route_class=PageRoute)
 
     def criteria(tx: Tx, service: str, series: Sequence[SeriesState], since: float, now: float) -> Iterator[Criterion]:
@@ -64,9 +66,9 @@ def router(server: ServerSettings, health: Health, judging: Judging, desk: Desk,
                 return page(request, "connect", status=status, server=server)
             series = monitor.series(tx, service)
             flagged, checks = trends.failures(tx, service, since, now)
-            estimates = desk.estimates(tx, service, now)
+            estimates = reviewing.estimates(tx, service, now)
             # Alarms, baselines and the miss rate have places of their own on this page.
-            placed = [*monitor.notices(tx, now), estimates.notice(desk.settings)]
+            placed = [*monitor.notices(tx, now), estimates.notice(reviewing.settings)]
             return page(
                 request,
                 "overview",
@@ -82,8 +84,8 @@ def router(server: ServerSettings, health: Health, judging: Judging, desk: Desk,
                 criteria=list(criteria(tx, service, series, since, now)),
                 flagged=flagged,
                 checks=checks,
-                queue=desk.summary(tx, now, service),
-                trust=estimates.record(tx, desk.settings, now),
+                queue=reviewing.summary(tx, now, service),
+                trust=estimates.record(tx, reviewing.settings, now),
             )
 
     return routes

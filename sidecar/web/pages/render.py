@@ -13,7 +13,7 @@ from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 
 from sidecar.model.errors import NotFoundError, UserError
-from sidecar.review import entries
+from sidecar.review import inputs
 from sidecar.store.database import StoreUnavailableError
 from sidecar.web.pages import words
 
@@ -47,7 +47,7 @@ def _environment() -> "Environment":
 
 def _viewer(request: Request) -> str | None:
     with suppress(UserError):
-        return entries.reviewer_name(unquote(request.cookies.get("sidecar_reviewer", "")))
+        return inputs.reviewer_name(unquote(request.cookies.get("sidecar_reviewer", "")))
     return None
 
 

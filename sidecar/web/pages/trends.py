@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from sidecar.judge import shared
 from sidecar.model.interaction import Record
+from sidecar.sampling import records
 from sidecar.store import trends, verdicts
 from sidecar.store.database import Tx
 from sidecar.web.pages import charts
@@ -55,7 +55,7 @@ def _young_scores(tx: Tx, service: str, version: str, since: float) -> tuple[Axi
 
 def scores(tx: Tx, service: str, since: float, now: float) -> tuple[Axis, dict[str, Steps]] | None:
     """Weighted means by criterion. They begin with the judge version in use, since versions are never mixed."""
-    judge = shared.load(tx, shared.Condition)
+    judge = records.load(tx, records.JudgeState)
     first = trends.first_hour(tx, "score_weight_total", service, max(since, judge.version_since))
     if not judge.version or (first is None and now - judge.version_since > _YOUNG_SECONDS):
         return None

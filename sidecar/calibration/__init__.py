@@ -1,0 +1,1 @@
+"""Measures a judge against people's labels and seeded defects."""

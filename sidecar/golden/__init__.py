@@ -1,0 +1,1 @@
+"""The golden set, and its imports and edits."""

@@ -1,0 +1,105 @@
+"""Golden sets and labels in JSONL, JSON and CSV files."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import BinaryIO
+
+from sidecar.golden.columns import COLUMNS, fields_of
+from sidecar.model.errors import UserError
+from sidecar.model.golden import GoldenCase
+from sidecar.model.golden_row import CaseFields, digest, unflatten, version_of
+from sidecar.read.rows import read_rows
+from sidecar.review.cells import plain
+
+MAX_ROWS = 100_000
+MAX_ID_CHARS = 200
+DEFAULT_SERVICE = "default"
+_HEADER = [column for field in ("id", "input", "output", "reference_answer", "label") for column in COLUMNS[field]]
+_OUR_COLUMNS = {"id", "difficulty", "source", "created_at"}
+
+
+@dataclass(frozen=True)
+class FileCase:
+    """One row of a file: only the fields that it gives, where None clears a field."""
+
+    place: str
+    id: str
+    fields: CaseFields
+    ignored: set[str]
+    is_copy: bool  # from our export for another tool, which leaves too much out to update a case from
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise UserError(f"{place}: {error}.") from None
+    except (RecursionError, OverflowError):
+        raise UserError(f"{place}: a value is nested too deeply, or a whole number is too large.") from None
+
+
+def read_entries(file: BinaryIO, name: str, service: str | None = None) -> list[FileCase]:
+    """`service` is for the rows that name none. A row that is repeated counts once."""
+    entries: dict[str, FileCase] = {}
+    for count, (line, row) in enumerate(read_rows(file, name, _HEADER), 1):
+        if count > MAX_ROWS:
+            raise UserError(f"{name} has more than {MAX_ROWS:,} rows. Split it.")
+        with located(place := f"{name}, line {line}"):
+            entry = _entry(place, row, service, is_table=name.lower().endswith((".csv", ".tsv")))
+            first = entries.setdefault(entry.id, entry)
+            if first.fields != entry.fields:
+                raise ValueError(f"this is the same case as in {first.place}, with other values. Give each its own id")
+    return list(entries.values())
+
+
+def _entry(place: str, row: CaseFields, service: str | None, is_table: bool) -> FileCase:
+    if is_table:
+        row = {column: plain(cell).replace("\r\n", "\n") if cell.strip() else None for column, cell in row.items()}
+    fields, ignored = fields_of(row)
+    if is_table:
+        if fields.get("label") and fields.get("input") and "output" in fields:
+            fields["output"] = fields["output"] or ""  # what was labelled is an empty answer
+        if not row.keys() >= _OUR_COLUMNS:  # only in our own export can a blank cell be one that someone cleared
+            fields = {field: value for field, value in fields.items() if value is not None}
+    if service and not fields.get("service"):
+        fields["service"] = service
+    id_ = fields.pop("id", None)
+    if id_ is None:
+        if not fields.get("input"):
+            raise ValueError(f"there is no question. Name its column input; the columns are {', '.join(row)[:300]}")
+        identity = [fields.get(field) or None for field in ("service", "input", "history", "contexts", "output")]
+        id_ = sha256(json.dumps(identity).encode()).hexdigest()[:16]
+    if len(id_) > MAX_ID_CHARS or not id_.isprintable():
+        raise ValueError(f"an id is one line of at most {MAX_ID_CHARS} characters")
+    nests = (row, row.get("metadata"), row.get("additional_metadata"))
+    return FileCase(place, id_, fields, ignored, any(isinstance(nest, dict) and "golden_id" in nest for nest in nests))
+
+
+def new_case(entry: FileCase) -> GoldenCase:
+    """Raises ValueError."""
+    fields = {field: value for field, value in entry.fields.items() if value is not None}
+    # A case from production may lack both, where the request failed or its content was not captured.
+    if not fields.get("input") and "output" not in fields and "span_id" not in fields and "created_at" not in fields:
+        raise ValueError(f"there is no case {entry.id!r} to update, and no column input to make one from")
+    if fields.get("scores") and "label" not in fields:
+        raise ValueError("scores need a label, good or bad, beside them")
+    difficulty = "past_failure" if fields.get("label") == "bad" else "typical"
+    return unflatten({"id": entry.id, "service": DEFAULT_SERVICE, "difficulty": difficulty} | fields)
+
+
+def read_cases(file: BinaryIO, name: str) -> list[GoldenCase]:
+    """The cases that are not retired, in the file's order. Their text is not masked."""
+    cases = []
+    for entry in read_entries(file, name):
+        with located(entry.place):
+            cases.append(new_case(entry))
+    return [case for case in cases if not case.retired]
+
+
+def content_version(cases: Iterable[GoldenCase]) -> str:
+    """The same for the same cases, in any order, in a file or in the store."""
+    return version_of(map(digest, cases))

@@ -1,0 +1,190 @@
+"""The golden set: what settled reviews become, and what people import and edit."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import BinaryIO
+
+from msgspec.structs import replace
+
+from sidecar.golden.balance import balance
+from sidecar.golden.columns import fields_of
+from sidecar.golden.edits import calls_that_worked, changed, masked
+from sidecar.golden.files import FileCase, located, new_case, read_entries
+from sidecar.masking.masker import Masker
+from sidecar.model.errors import ConflictError, NotFoundError, UserError
+from sidecar.model.golden import UNREVIEWED, Balance, Difficulty, GoldenCase, GoldenImport, Label, Selection
+from sidecar.model.golden_row import CaseFields, digest, flatten, unflatten
+from sidecar.model.interaction import Checked, Interaction
+from sidecar.model.metrics import OTHER, Sample
+from sidecar.part import Part
+from sidecar.store import golden
+from sidecar.store.database import Database, Tx
+from sidecar.store.golden import StoredCase
+
+MAX_SERVICES = 50  # with a gauge of their own; an import can name any number
+_OUR_ID = re.compile(r"([0-9a-f]{32}-)?[0-9a-f]{16}")  # random digits, which may look like a card number
+EDITABLE = (
+    *("input", "history", "contexts", "label", "scores", "reference_answer", "expected_tools", "category"),
+    *("difficulty", "criteria", "notes", "known_failure", "retired"),
+)
+
+
+def accept(tx: Tx, interaction: Interaction, label: Label, source: str, now: float, *, suspected: bool = False) -> None:
+    """Add a reviewed case, or bring it up to date. Its text is already masked. A person's edits stay."""
+    # A good answer that something flagged is the hard kind to tell from a bad one.
+    difficulty: Difficulty = "past_failure" if label.bad else "edge" if suspected else "typical"
+    case = GoldenCase(
+        id=interaction.key,
+        interaction=interaction,
+        label=label,
+        reference_answer=label.reference_answer or None,
+        expected_tools=None if label.bad else calls_that_worked(interaction),
+        category=label.category or None,
+        notes=label.notes or None,
+        difficulty=difficulty,
+        source=source,
+        created_at=float(int(now)),
+    )
+    row, edited = flatten(case), frozenset[str]()
+    if old := golden.get(tx, [case.id]).get(case.id):
+        before, edited = flatten(old.case), old.edited
+        row |= {name: before.get(name) for name in (*edited, "created_at")}
+    golden.put(tx, [golden.encoded(StoredCase(unflatten(row), edited))])
+
+
+def withdraw(tx: Tx, key: str) -> None:
+    """Take out a case whose label was undone or is disputed. Any edits come back with it."""
+    old = golden.get(tx, [key]).get(key)
+    if old is not None and old.edited:
+        golden.put(tx, [golden.encoded(replace(old, withdrawn=True))])
+    else:
+        golden.delete(tx, key)
+
+
+def unreviewed_case(checked: Checked) -> GoldenCase:
+    """It has not joined the set, so its date is that of the answer, where the sender's clock gave a likely one."""
+    flagged_by = tuple(failure.check for failure in checked.failures if failure.flags)
+    seen = checked.interaction
+    answered_at = float(int(seen.ended_at)) if 0 < seen.ended_at < 2**32 else 0.0
+    return GoldenCase(seen.key, seen, source=UNREVIEWED, created_at=answered_at, flagged_by=flagged_by)
+
+
+class GoldenSet(Part):
+    def __init__(self, db: Database, masker: Masker) -> None:
+        self._db = db
+        self._masker = masker
+
+    def page(self, tx: Tx, selection: Selection, offset: int, limit: int) -> tuple[list[GoldenCase], int]:
+        """Newest first, and how many there are in all."""
+        ids = golden.ids(tx, selection)
+        shown = ids[offset : offset + limit]
+        found = golden.get(tx, shown)
+        return [found[id_].case for id_ in shown], len(ids)
+
+    def case(self, tx: Tx, id_: str) -> GoldenCase:
+        return self._kept(tx, id_).case
+
+    def balance(self, tx: Tx, service: str | None = None) -> Balance:
+        live, retired = Selection(service), Selection(service, retired=True)
+        return balance(golden.groups(tx, live), golden.version(tx, live), len(golden.ids(tx, retired)))
+
+    def edit(self, id_: str, changes: CaseFields) -> GoldenCase:
+        """Set the fields given. None clears one."""
+        if fixed := changes.keys() - EDITABLE:
+            raise UserError(f"{min(fixed)[:40]!r} cannot be edited. These can: {', '.join(EDITABLE)}.")
+        with self._db.write() as tx, located(f"Case {id_}"):
+            old = self._kept(tx, id_)
+            new = changed(old, fields_of({"input": old.case.interaction.input} | changes)[0], self._masker)
+            if new is not old:
+                golden.put(tx, [golden.encoded(new)])
+        return new.case
+
+    def delete(self, id_: str) -> None:
+        """For what should never have come in. A case that is merely out of date is retired."""
+        with self._db.write() as tx:
+            golden.delete(tx, self._kept(tx, id_).case.id)
+        self._db.scrub()
+
+    def import_file(
+        self, file: BinaryIO, name: str, now: float, *, service: str | None = None, overwrite: bool = False
+    ) -> GoldenImport:
+        """All or nothing. The slow work comes before the transaction, which ingestion waits for."""
+        entries = read_entries(file, name, service)
+        if not entries:
+            raise UserError(f"{name} has no rows.")
+        ids = [entry.id if _OUR_ID.fullmatch(entry.id) else self._masker.identifier(entry.id) for entry in entries]
+        with self._db.read() as tx:
+            known = golden.get(tx, ids)
+        rows = []
+        counts: Counter[str] = Counter()
+        for id_, entry in zip(ids, entries, strict=True):
+            old = known.get(id_)
+            with located(entry.place):
+                if old is None or old.withdrawn:
+                    new, outcome = self._added(id_, entry, now), "added"
+                else:
+                    new, outcome = self._updated(old, entry, overwrite), "updated"
+                if new is None or new is old:
+                    outcome = UNREVIEWED if new is None else "unchanged"
+                else:
+                    rows.append(golden.encoded(new))
+            counts[outcome] += 1
+            if new and outcome == "added" and new.case.interaction.output and not new.case.label:
+                counts["unlabelled"] += new.case.reference_answer is None
+        expected = {row[0]: digest(known[row[0]].case) for row in rows if row[0] in known}
+        with self._db.write() as tx:
+            if golden.digests(tx, [row[0] for row in rows]) != expected:
+                raise ConflictError("Someone changed one of these cases meanwhile. Nothing was imported: try again.")
+            golden.put(tx, rows)
+        with self._db.read() as tx:
+            version = golden.version(tx, Selection())
+        ignored = tuple(sorted(set().union(*(entry.ignored for entry in entries)))[:50])
+        added, updated, unchanged = counts["added"], counts["updated"], counts["unchanged"]
+        return GoldenImport(added, updated, unchanged, counts[UNREVIEWED], counts["unlabelled"], ignored, version)
+
+    def _added(self, id_: str, entry: FileCase, now: float) -> StoredCase | None:
+        case = new_case(entry)
+        if case.source == UNREVIEWED:
+            if case.label is None and case.reference_answer is None:
+                return None
+            difficulty = "past_failure" if case.label_word == "bad" else case.difficulty
+            case = replace(case, source="import", flagged_by=(), difficulty=difficulty)
+        return StoredCase(masked(replace(case, id=id_, created_at=case.created_at or float(int(now))), self._masker))
+
+    def _updated(self, old: StoredCase, entry: FileCase, overwrite: bool) -> StoredCase:
+        # An unreviewed row from an earlier export must not wipe the label that the case has got since.
+        stale = entry.fields.get("source") == UNREVIEWED
+        if entry.is_copy or (stale and not entry.fields.get("label")):
+            return old
+        given = {"label": entry.fields["label"]} if stale else entry.fields
+        new = changed(old, given, self._masker)
+        # Two unrelated files may both count their rows from 1.
+        other_question = new.case.interaction.input != old.case.interaction.input
+        if other_question and not overwrite and given.get("created_at") != flatten(old.case).get("created_at"):
+            raise ValueError(
+                f"the set has a case {old.case.id!r} with another question. "
+                "Pass --overwrite to change that case, or give this row another id"
+            )
+        return new
+
+    def _kept(self, tx: Tx, id_: str) -> StoredCase:
+        kept = golden.get(tx, [id_]).get(id_)
+        if kept is None or kept.withdrawn:
+            raise NotFoundError("The golden set has no case with that id.")
+        return kept
+
+    def held_traces(self, tx: Tx, conversation_id: str) -> Iterable[str]:
+        return golden.traces_of_conversation(tx, conversation_id)
+
+    def erase(self, tx: Tx, trace_ids: Sequence[str]) -> None:
+        golden.erase(tx, trace_ids)
+
+    def erase_untraced(self, tx: Tx, conversation_id: str) -> int:
+        return golden.erase_untraced(tx, conversation_id)
+
+    def figures(self, tx: Tx, now: float) -> Iterable[Sample]:
+        sizes: Counter[str] = Counter()
+        for rank, (service, cases) in enumerate(Counter(golden.sizes(tx)).most_common()):
+            sizes[service if rank < MAX_SERVICES else OTHER] += cases
+        return [Sample("golden_cases", (service,), cases) for service, cases in sizes.items()]

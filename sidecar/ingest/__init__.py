@@ -1,1 +1,0 @@
-"""From OTLP bytes to interactions. Nothing outside this package knows about spans."""

@@ -1,0 +1,1 @@
+"""From spans, log files and apps' replies to interactions. Only `dialects` knows any vendor."""

@@ -1,0 +1,152 @@
+"""The user's own words, the answer that they saw and the texts that were retrieved for it."""
+
+import re
+from typing import Any
+
+from sidecar.read.dialects.functions import documents, questions, returned_text
+from sidecar.read.dialects.genai import DOCUMENTS, variables
+from sidecar.read.steps import CHAIN, RETRIEVAL, RUN, TOOL, Call, Step, finish_reason
+from sidecar.read.turns import Turn, asked_of
+from sidecar.read.values import as_text, is_cut, occurs, parsed, structure
+
+_MAX_CANDIDATES = 16
+_QUOTE = 200
+_FINISH = re.compile(r'"(?:finish_reason|stop_reason|stopReason)": ?"(\w{1,40})"')
+_OUTPUT_TOOL = "final_result"  # Pydantic AI's, with a suffix if there are several
+
+
+def question(turn: Turn, step: Step, call: Call, contexts: list[str] | None) -> str | None:
+    """The last user message, or the part of it that the app is seen to have put into a template."""
+    first = turn.calls[0][1]
+    prompt = call.prompt
+    if turn.wrapper is not None:
+        named, others = asked_of(turn.wrapper)
+        if prompt is None and first.prompt is None:
+            return named[0] if named else None
+        if found := _best(named, others, first.prompt or prompt or "", contexts):
+            return found
+    if prompt is None:
+        return first.prompt if first.asked_at >= call.asked_at else None
+    if first.prompt and first.prompt != prompt:
+        if occurs(first.prompt, prompt):
+            return first.prompt
+        is_one_run = turn.wrapper is not None and turn.wrapper.kind is RUN and first.system == call.system
+        # The model was given a rewritten question, or was told to try again.
+        if is_one_run or (first.answer and " " in first.answer and prompt.rstrip().endswith(first.answer.strip())):
+            return first.prompt
+    if "\n" not in prompt and not contexts and call.variables is None:
+        return prompt
+    return _variable(step, call, prompt, contexts) or _query(turn, prompt, contexts) or prompt
+
+
+def _variable(step: Step, call: Call, prompt: str, contexts: list[str] | None) -> str | None:
+    if call.variables and (found := _best(*questions(call.variables), prompt, contexts)):
+        return found
+    for one in (step, *step.wrappers):
+        if (values := variables(one.attributes)) and (found := _best(*questions(values), prompt, contexts)):
+            return found
+    return None
+
+
+def _query(turn: Turn, prompt: str, contexts: list[str] | None) -> str | None:
+    for query in [one.input for one in turn.steps if one.kind is RETRIEVAL and one.input][:_MAX_CANDIDATES]:
+        for text in questions(query)[0]:
+            if text == prompt or text not in prompt:
+                continue
+            # A few keywords taken from the question are not the question, so the prompt must be a filled template.
+            if contexts is None:
+                is_template = "\n" in prompt and prompt.rstrip().endswith(text)
+            else:
+                is_template = any(found[:_QUOTE] in prompt for found in contexts[:_MAX_CANDIDATES])
+            if is_template:
+                return text
+    return None
+
+
+def _best(named: list[str], others: list[str], prompt: str, contexts: list[str] | None) -> str | None:
+    if prompt in named or prompt in others:
+        return prompt
+    for text in named[:_MAX_CANDIDATES]:
+        if text in prompt:
+            return text
+    # An argument of any other name may be an id or a setting, so it has to read like a sentence.
+    pasted = contexts[0][:_QUOTE] if contexts else None
+    sentences = [
+        text
+        for text in others[:_MAX_CANDIDATES]
+        if (text.count(" ") > 1 or not text.isascii()) and text in prompt and not (pasted and pasted in text)
+    ]
+    return sentences[0] if len(sentences) == 1 else None
+
+
+def answer_in_a_tool_call(turn: Turn, step: Step, call: Call) -> str | None:
+    """Structured output is often asked for as the arguments of a tool that nobody runs."""
+    if len(call.requests) != 1 or (request := call.requests[0]).arguments is None:
+        return None
+    if not request.name.startswith(_OUTPUT_TOOL):
+        given = parsed(request.arguments)
+        output = turn.wrapper.output if turn.wrapper else None
+        returned = structure(returned_text(output)[0] or output)
+        is_returned = bool(given) and (returned == given or (type(returned) is dict and given in returned.values()))
+        has_run = any(one.kind is TOOL and one.start >= step.start for one in turn.steps)
+        if not is_returned and (has_run or not call.forced or step.request is None):
+            return None
+    return as_text(request.arguments)
+
+
+def shown(turn: Turn, answer: str | None) -> str | None:
+    """What the app's own function returned, where that is text: it may have edited or replaced the model's."""
+    if turn.wrapper is None or turn.wrapper.output is None or turn.wrapper.output == answer:
+        return answer
+    returned, bare = returned_text(turn.wrapper.output)
+    if not returned:
+        return answer
+    if answer is None:
+        return returned if bare or turn.wrapper.kind is CHAIN else None
+    if not bare or turn.wrapper.kind is RUN or returned.removeprefix("assistant: ").strip() == answer.strip():
+        return answer
+    is_shortened = answer.startswith(returned.rstrip(".…"))
+    is_status = returned.count(" ") < 2 and returned.isascii() and returned not in answer
+    return answer if is_shortened or is_status else returned
+
+
+def finish_nearby(turn: Turn, step: Step) -> str | None:
+    """LangChain hands the reply on with its metadata, so the chain around a call may record what the call did not."""
+    after = next((one for one in turn.steps if one.parent is step.parent and one.end > step.end), None)
+    for holder, value in ((after, after and after.input), (step.parent, step.parent and step.parent.output)):
+        if holder and holder.kind is CHAIN and type(value) is str and (reasons := _FINISH.findall(value)):
+            return finish_reason(reasons[-1])
+    return None
+
+
+def contexts(turn: Turn, step: Step, call: Call) -> tuple[list[str] | None, bool]:
+    """The retrieved texts, and whether some of them were lost."""
+    found: dict[str, None] | None = None
+    lost = False
+    for one in turn.steps:
+        if one.kind is RETRIEVAL and (one.start <= step.end or not step.end):
+            texts = documents(one.output)
+            lost = lost or one.span.dropped or (texts is None and is_cut(parsed(one.output)))
+            if texts is not None:
+                found = found or {}
+                found.update(dict.fromkeys(texts))
+    if found is not None:
+        return list(found), lost
+    if DOCUMENTS in step.attributes:
+        return documents(step.attributes[DOCUMENTS]), lost
+    for one in [one for one in turn.steps if one.kind is CHAIN and one.end <= step.start][-_MAX_CANDIDATES:]:
+        if texts := _pasted(one.output, call):
+            return texts, lost
+    return None, lost
+
+
+def _pasted(output: Any, call: Call) -> list[str] | None:
+    """A plain function is a retrieval if it returned a list of texts that then stand in the prompt."""
+    listed = structure(output)
+    if type(listed) is not list or any(
+        type(item) is dict and item.keys() & {"role", "lc", "type"} and "page_content" not in item for item in listed
+    ):
+        return None
+    texts = documents(listed)
+    read = (call.system or "") + (call.prompt or "")
+    return texts if texts and all(text[:_QUOTE] in read for text in texts[:_MAX_CANDIDATES]) else None

@@ -1,0 +1,170 @@
+"""What a dialect makes of a span."""
+
+from enum import Enum, auto
+from functools import lru_cache
+from typing import Any
+
+from msgspec import Struct
+
+from sidecar.model.spans import Attributes, Event, Span
+from sidecar.read.dialects.messages import ChatMessage, ToolRequest
+from sidecar.read.values import by_word
+
+_FINISH_REASONS = by_word(
+    {
+        "stop": "end_turn stop_sequence completed complete eos eos_token finish finished",
+        "length": "max_tokens max_output_tokens incomplete model_length model_context_window_exceeded",
+        "tool_calls": "tool_call tool-calls tool_use function_call",
+        "content_filter": "content-filter content_filtered safety guardrail_intervened prohibited_content blocklist",
+    }
+)
+
+
+@lru_cache(maxsize=64)
+def finish_reason(word: str | None) -> str | None:
+    if word is None:
+        return None
+    word = word.lower().removeprefix("finishreason.")
+    return None if word in ("unknown", "none", "null", "in_progress") else _FINISH_REASONS.get(word, word)
+
+
+class StepKind(Enum):
+    MODEL = auto()
+    TOOL = auto()
+    RETRIEVAL = auto()
+    RUN = auto()  # one run of an agent, which serves one user turn
+    CHAIN = auto()  # any other function whose input and output are recorded
+    ASIDE = auto()  # an embedding, a guardrail or an evaluator: model calls within it are not the answer
+    OTHER = auto()
+
+
+# Looking up a member of an enum is slow in Python 3.11.
+MODEL, TOOL, RETRIEVAL, RUN, CHAIN, ASIDE, OTHER = StepKind
+
+
+class Call(Struct, gc=False):
+    """One call of a model. Dialects fill the first group of fields, and `settle` derives the rest."""
+
+    inputs: list[ChatMessage] = []
+    outputs: list[ChatMessage] = []
+    system: str | None = None
+    model: str | None = None
+    request_model: str | None = None
+    response_id: str | None = None
+    finish: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    tools: Any = None  # unparsed, as only the answering call's are read
+    response_format: Any = None
+    forced: bool = False  # the request named the tool that the model must call
+    ran_tools: bool = False  # the SDK ran the tools that the reply asks for, and went on to the answer
+    variables: Any = None  # of the prompt template
+    input_cut: bool = False
+    output_cut: bool = False
+
+    asked_at: int = -1  # the place in `inputs` of the last user message
+    prompt: str | None = None  # its text
+    answer: str | None = None
+    requests: list[ToolRequest] = []
+
+    def settle(self, dropped: bool) -> None:
+        systems = [self.system] if self.system else []
+        for at, said in enumerate(self.inputs):
+            if said.role == "user":
+                self.asked_at, self.prompt = at, said.text or None
+            elif said.role == "system" and said.text and said.text != self.system:
+                systems.append(said.text)
+        self.system = "\n".join(systems) if systems else None
+
+        finish, blank, replied, is_whole = self.finish, True, False, False
+        for said in self.outputs:
+            finish = finish or said.finish_reason
+            # Further choices (n > 1) are alternatives. Without a reason of their own they are pieces of one reply.
+            if said.role != "assistant" or (is_whole and said.text is not None):
+                continue
+            if not replied:
+                replied, is_whole = True, bool(said.finish_reason and said.text)
+            self.requests += said.requests
+            blank = blank and not (said.hidden or said.media)
+            if said.text is not None:
+                self.answer = said.text or self.answer or ""
+        if self.ran_tools and self.answer:
+            self.requests = []
+        self.finish = finish_reason(finish)
+        if not self.answer and (self.output_cut or not blank):
+            self.answer = None
+        elif self.answer is None and self.prompt is not None and not dropped and self._ended_blank(replied):
+            self.answer = ""
+
+    def shorten(self, keep: int) -> None:
+        """Let go of all but the last messages, once `settle` has taken what it needs from them."""
+        if (extra := len(self.inputs) - keep) > 0:
+            self.inputs, self.asked_at, self.input_cut = self.inputs[extra:], max(self.asked_at - extra, -1), True
+        self.outputs = self.outputs[:keep]
+
+    def _ended_blank(self, replied: bool) -> bool:
+        """Libraries leave out an empty text, and so do those that were told to hide it. The token count tells."""
+        if not replied and self.finish is None:
+            return False
+        if self.finish in ("length", "content_filter") or self.output_tokens is None:
+            return bool(self.outputs)
+        return self.output_tokens <= 4 or any(said.role == "reasoning" for said in self.outputs)
+
+    @property
+    def open(self) -> bool:
+        """Whether the model asked the app for a tool, so that any text is not yet the answer."""
+        if self.requests:
+            return self.finish != "length" and not all(request.hosted for request in self.requests)
+        return self.finish == "tool_calls"
+
+    @property
+    def has_content(self) -> bool:
+        return self.prompt is not None or self.answer is not None or bool(self.requests)
+
+    def fill_from(self, other: "Call") -> None:
+        """Take what is missing from another record of the same call."""
+        if self.prompt is None and (other.prompt is not None or not self.inputs):
+            self.inputs, self.asked_at, self.prompt = other.inputs, other.asked_at, other.prompt
+            self.input_cut = other.input_cut or (self.input_cut and other.prompt is None)
+        if not self.answer and other.answer is not None:
+            self.answer = other.answer
+        self.requests = self.requests or other.requests
+        self.output_cut = self.output_cut or other.output_cut
+        self.forced = self.forced or other.forced
+        for name in _SHARED:
+            if getattr(self, name) is None:
+                setattr(self, name, getattr(other, name))
+
+
+_SHARED = (
+    *("system", "model", "request_model", "response_id", "finish", "input_tokens", "output_tokens"),
+    *("tools", "response_format", "variables"),
+)
+
+
+class Step(Struct, eq=False):
+    """A span as its dialect reads it, and its place in the trace. Steps point only upward, so make no cycles."""
+
+    span: Span
+    attributes: Attributes
+    events: tuple[Event, ...]
+    start: int
+    end: int
+    error: str | None
+
+    kind: StepKind = OTHER
+    call: Call | None = None
+    name: str | None = None  # of a tool
+    call_id: str | None = None
+    # Unparsed, as most are never read: a function's arguments and result, a retrieval's query and documents.
+    input: Any = None
+    output: Any = None
+    questions: tuple[list[str], list[str]] | None = None  # those in `input`, once parsed
+
+    parent: "Step | None" = None
+    top_id: str = ""  # the root, or the first ancestor that has not come
+    request: "Step | None" = None  # the outermost span at or above it that serves a request
+    wrappers: "tuple[Step, ...]" = ()  # the runs and chains above it, outermost first
+    within: "Step | None" = None  # the nearest model call above it, with no tool between
+    nested: bool = False  # it is part of a tool, a retrieval or an aside
+    copies: "tuple[Step, ...]" = ()  # other records of the same call

@@ -1,0 +1,173 @@
+"""Values of unknown type: JSON inside attributes, flattened lists, and making them safe to store."""
+
+import json
+import math
+import re
+from typing import Any, TypeVar
+
+import msgspec
+
+from sidecar.model.spans import Attributes
+
+T = TypeVar("T")
+
+MAX_TEXT = 2_000_000
+MAX_LABEL = 200
+MAX_JSON_DEPTH = 32
+MAX_JSON_VALUES = 1_000_000
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+# Escaped backslashes and whole pairs are matched too, so that the scan never starts in the middle of one.
+_SURROGATE = re.compile(r"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
+_RAW_SURROGATE = re.compile("[\ud800-\udfff]")
+_PYTHON_STRING = re.compile(r"""('[^'\\]*+(?:\\.[^'\\]*+)*+(?:'|\\?\Z)|"[^"\\]*+(?:\\.[^"\\]*+)*+(?:"|\\?\Z))""", re.S)
+_PYTHON_START = re.compile(r"[\[{]+'")
+_JSON_START = re.compile(r"""\s*(\[\s*)*(\{\s*(["']|$)|\[\s*("|$))""")
+_PLACEHOLDERS = frozenset(("__REDACTED__", "redacted-by-litellm", "[REDACTED]", "<redacted>"))
+
+
+def without_lone_surrogates(document: str) -> str:
+    """Mend the JSON of a sender that cut a text in the middle of an emoji."""
+    if "\\ud" not in document and "\\uD" not in document:
+        return document
+    return _SURROGATE.sub(lambda match: r"\ufffd" if match[1] else match[0], document)
+
+
+def parsed(value: Any) -> Any:
+    """What a string holds as JSON or as a Python literal. Anything else comes back as it is."""
+    if type(value) is not str:
+        return value
+    if len(value) > MAX_JSON_VALUES and sum(map(value.count, ",[{'")) > MAX_JSON_VALUES:
+        return value
+    try:
+        try:
+            return _decode(value)
+        except (ValueError, msgspec.DecodeError):
+            if not value.startswith(("[", "{", '"')):
+                return value
+            if _PYTHON_START.match(value):
+                return _python_literal(value)
+            # Bare NaN, raw control characters and numbers of any size.
+            return json.loads(without_lone_surrogates(value), strict=False)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return value
+
+
+def _python_literal(text: str) -> Any:
+    """By way of JSON, since `ast.literal_eval` is several times slower and can exhaust memory."""
+    pieces = _PYTHON_STRING.split(text)
+    between = "\0".join(pieces[::2]).replace("None", "null").replace("True", "true").replace("False", "false")
+    pieces[::2] = between.split("\0")
+    pieces[1::2] = [
+        _json_string(piece) if "\\" in piece or '"' in piece else f'"{piece[1:-1]}"' for piece in pieces[1::2]
+    ]
+    return _decode("".join(pieces))
+
+
+def _json_string(literal: str) -> str:
+    text = literal[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape")
+    return _encode(_RAW_SURROGATE.sub("\ufffd", text)).decode()
+
+
+def structure(value: Any) -> Any:
+    """As `parsed`, for a value that may be plain text: `42` and `"Hi"` stay as they were written."""
+    return parsed(value) if type(value) is str and value.lstrip()[:1] in "[{" else value
+
+
+def is_cut(value: Any) -> bool:
+    """Whether a value that `parsed` left as text began as JSON."""
+    return type(value) is str and _JSON_START.match(value[:200]) is not None
+
+
+def is_hidden(text: str) -> bool:
+    """Whether a library put a placeholder where the text was."""
+    return len(text) < 80 and (text in _PLACEHOLDERS or (text[:1] == "[" and text.startswith("[Scrubbed due to")))
+
+
+def occurs(part: str, text: str) -> bool:
+    """Whether a text holds a passage. One of a few letters is there by chance, unless it ends a line or is quoted."""
+    if len(part) < 8 and part.isascii():
+        text = f"\n{text}\n"
+        return any(around[0] + part + around[1] in text for around in (" \n", "\n\n", '""', "''", "><"))
+    at = text.find(part)
+    return at >= 0 and not (part[-1].isdigit() and text[at + len(part) : at + len(part) + 1].isdigit())
+
+
+def by_word(words: dict[T, str]) -> dict[str, T]:
+    """Turn a table from each meaning to its words into one from each word to its meaning."""
+    return {word: meaning for meaning, listed in words.items() for word in listed.split()}
+
+
+def first(mapping: Attributes, *keys: str) -> Any:
+    for key in keys:
+        if key in mapping and (value := mapping[key]) is not None:
+            return value
+    return None
+
+
+def as_dict(value: Any) -> Attributes:
+    if type(value) is str:
+        value = parsed(value)
+    return value if type(value) is dict else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    value = structure(value)
+    return value if type(value) is list else [] if value is None else [value]
+
+
+def as_text(value: Any) -> str | None:
+    if value is None or type(value) is str:
+        return value
+    return _encode(storable(value)).decode()
+
+
+def as_label(value: Any) -> str | None:
+    """A name or an id."""
+    if type(value) is str:
+        if len(value) > MAX_LABEL or "\0" in value:
+            return value[:MAX_LABEL].replace("\0", "\ufffd")
+        return None if not value or is_hidden(value) else value
+    return str(value)[:MAX_LABEL] if value is not None and isinstance(value, int | float) else None
+
+
+def as_count(value: Any) -> int | None:
+    if type(value) is int:
+        return value if 0 <= value < 2**40 else None
+    if type(value) is float:
+        return int(value) if 0 <= value < 2**40 else None
+    return int(value) if type(value) is str and len(value) < 12 and value.isdecimal() else None
+
+
+def storable(value: Any, depth: int = 0) -> Any:
+    """A copy that JSON, msgpack and PostgreSQL can all hold."""
+    kind = type(value)
+    if kind is str:
+        return value[:MAX_TEXT].replace("\0", "\ufffd") if len(value) > MAX_TEXT or "\0" in value else value
+    if depth >= MAX_JSON_DEPTH:
+        return None
+    if kind is dict:
+        return {storable(key): storable(item, depth + 1) for key, item in value.items()}
+    if kind is list:
+        return [storable(item, depth + 1) for item in value]
+    if kind is float:
+        return value if math.isfinite(value) else None
+    return str(value) if kind is int and not -(2**63) <= value < 2**63 else value
+
+
+def indexed(attributes: Attributes, prefix: str) -> list[Attributes]:
+    """The items of a flattened list, `PREFIX<index>.<key>`, in order. Indexes may have gaps and be huge."""
+    items: dict[str, Attributes] = {}
+    start = len(prefix)
+    for key in attributes:
+        if prefix in key and key[:start] == prefix:  # quicker than `startswith`
+            index, _, rest = key[start:].partition(".")
+            if index in items:
+                items[index][rest] = attributes[key]
+            elif index.isdecimal():
+                items[index] = {rest: attributes[key]}
+    if len(items) < 2:
+        return list(items.values())
+    # Shorter first, then by digit, is the order of numbers without parsing them.
+    return [items[index] for index in sorted(sorted(items), key=len)]

@@ -1,0 +1,1 @@
+"""Takes OTLP requests, keeps their spans on disk, and gathers them into traces."""

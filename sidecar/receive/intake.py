@@ -1,0 +1,163 @@
+"""The one way in, for HTTP and gRPC: decode a request, put it on disk, and only then say yes."""
+
+import gzip
+import io
+import logging
+import queue
+import threading
+import time
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgspec
+
+from sidecar.config.service import IngestSettings
+from sidecar.model.errors import UserError
+from sidecar.receive import otlp
+from sidecar.receive.assembly import Assembler, BacklogError
+from sidecar.receive.otlp import OtlpSignal
+from sidecar.receive.spool import Entry
+from sidecar.store.tally import Tally
+
+log = logging.getLogger(__name__)
+
+ENCODINGS = ("identity", "gzip", "deflate")
+_GROUP_BYTES = 1 << 20
+_DISK_RETRY_SECONDS = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Accepted:
+    rejected: int = 0  # spans or log records, for `partial_success`
+    message: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Refused:
+    reason: str  # one of metrics.REFUSED
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Export:
+    body: bytes
+    signal: OtlpSignal
+    answer: Callable[[Accepted | Refused], object]
+    is_json: bool = False
+    encoding: str = "identity"
+
+
+_BACKLOG = Refused("backlog", "The sidecar is behind, and its spool is full. Retry shortly.")
+_DISK = Refused("disk", "The sidecar's disk is full or failing. Retry shortly.")
+
+
+class Intake:
+    """One thread serves all senders. That bounds memory, and small requests share one sync."""
+
+    def __init__(self, assembler: Assembler, settings: IngestSettings, tally: Tally) -> None:
+        self._assembler = assembler
+        self._max_spans = settings.max_spans_per_trace
+        self._tally = tally
+        self._queue: queue.SimpleQueue[Export] = queue.SimpleQueue()
+        self._encode = msgspec.msgpack.Encoder().encode
+        self._disk_failed_at: float | None = None
+        self.max_body = settings.max_body_mb << 20
+        self.too_large = Refused(
+            "too_large", f"The body is over {settings.max_body_mb} MiB (ingest.max_body_mb). Send smaller batches."
+        )
+        threading.Thread(target=self._serve, name="intake", daemon=True).start()
+
+    def obstacle(self) -> Refused | None:
+        """Why a request would be refused now."""
+        if self._assembler.fullness >= 1:
+            return _BACKLOG
+        failed_at = self._disk_failed_at
+        if failed_at is not None and time.monotonic() - failed_at < _DISK_RETRY_SECONDS:
+            return _DISK
+        try:
+            return None if self._assembler.spool.has_room() else _DISK
+        except OSError:
+            return _DISK
+
+    def count(self, refused: Refused) -> None:
+        self._tally.add("requests_refused_total", refused.reason)
+
+    def submit(self, export: Export) -> None:
+        """`export.answer` is called once, from another thread."""
+        self._queue.put(export)
+
+    def _serve(self) -> None:
+        while True:
+            self._serve_group()
+
+    def _serve_group(self) -> None:
+        entries: list[Entry] = []
+        waiting: list[tuple[Callable[[Accepted | Refused], object], Accepted]] = []
+        size = 0
+        while not waiting or (size < _GROUP_BYTES and not self._queue.empty()):
+            export = self._queue.get()
+            start = len(entries)
+            outcome = self._decode(export, entries)
+            if isinstance(outcome, Refused):
+                export.answer(outcome)
+            else:
+                waiting.append((export.answer, outcome))
+                size += len(export.body) + sum(len(entry.payload) for entry in entries[start:])
+        refused = self._write(entries) if entries else None
+        for answer, accepted in waiting:
+            answer(refused or accepted)
+
+    def _decode(self, export: Export, entries: list[Entry]) -> Accepted | Refused:
+        if self._assembler.fullness >= 1:
+            return _BACKLOG  # before any work is spent on it
+        try:
+            body = self._inflate(export)
+            if len(body) > self.max_body:
+                return self.too_large
+            decoded = otlp.decode(body, export.signal, export.is_json)
+            found = [Entry(id_, len(spans), self._encode(spans)) for id_, spans in decoded.traces.items()]
+        except UserError as error:
+            return Refused("undecodable", str(error))
+        except Exception as error:  # the thread must live on, and the same body would fail again
+            log.error("A body broke the decoder with %s.", type(error).__name__)
+            return Refused("undecodable", "The body could not be read as OTLP.")
+        entries += [entry for entry in found if entry.spans <= self._max_spans]
+        reasons = []
+        if decoded.rejected:
+            self._tally.add("spans_dropped_total", "invalid", by=decoded.rejected)
+            reasons.append(decoded.reason)
+        if oversized := sum(entry.spans for entry in found if entry.spans > self._max_spans):
+            self._tally.add("spans_dropped_total", "trace_too_large", by=oversized)
+            reasons.append(f"A trace has over {self._max_spans} spans in one request (ingest.max_spans_per_trace).")
+        return Accepted(decoded.rejected + oversized, " ".join(reasons))
+
+    def _inflate(self, export: Export) -> bytes:
+        """At most one byte past the limit."""
+        try:
+            if export.encoding == "gzip":
+                return gzip.GzipFile(fileobj=io.BytesIO(export.body)).read(self.max_body + 1)
+            if export.encoding == "deflate":
+                inflater = zlib.decompressobj()
+                body = inflater.decompress(export.body, self.max_body + 1)
+                if export.body and not inflater.eof and len(body) <= self.max_body:
+                    raise EOFError
+                return body
+        except (OSError, EOFError, zlib.error):
+            raise UserError(f"The body is not whole {export.encoding} data, as Content-Encoding says.") from None
+        return export.body
+
+    def _write(self, entries: list[Entry]) -> Refused | None:
+        try:
+            if not self._assembler.spool.has_room(sum(len(entry.payload) for entry in entries)):
+                raise OSError("too little disk space is left")
+            self._assembler.add(entries, time.monotonic())
+        except BacklogError:
+            return _BACKLOG
+        except OSError as error:
+            if self._disk_failed_at is None:
+                log.error("Cannot write the spool, so senders are asked to retry: %s", error)
+            self._disk_failed_at = time.monotonic()
+            return _DISK
+        self._disk_failed_at = None
+        return None

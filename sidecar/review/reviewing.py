@@ -1,0 +1,262 @@
+"""The review desk: the two lanes, the people who work them, and the estimates that come of it."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from random import Random
+from typing import NamedTuple, get_args
+
+from sidecar.config import Settings
+from sidecar.masking.masker import Masker
+from sidecar.model.alarm import AuditedMiss
+from sidecar.model.errors import NotFoundError, UserError
+from sidecar.model.interaction import Checked, Stored
+from sidecar.model.metrics import Notice, Sample
+from sidecar.model.review import (
+    Agreement,
+    Answer,
+    Assignment,
+    Case,
+    CaseFilter,
+    CasePage,
+    CaseView,
+    Evidence,
+    Feedback,
+    QueueSummary,
+    Review,
+    State,
+    TraceReview,
+)
+from sidecar.model.trust import Trust
+from sidecar.model.verdict import Judged
+from sidecar.part import Job, Part
+from sidecar.review import agreement, evidence, inputs, views
+from sidecar.review.audit import AuditLane
+from sidecar.review.complaints import Complaints
+from sidecar.review.miss_rate import MissRates
+from sidecar.review.queue import Queue
+from sidecar.review.strata import DAY
+from sidecar.review.triage import FOLD_AFTER_ANSWER, Triage
+from sidecar.sampling.judging import Judging
+from sidecar.store import audit, cases, feedback, folds, interactions, reviews
+from sidecar.store.database import Database, Tx
+
+MAX_PAGE = 200
+_MAX_SEARCH = 200
+_MANY_SKIPS = 0.1
+_STALE_GROWTH = 0.002  # the gauges are worked out again when a label changes, or the window's traffic grows this much
+
+
+class _Cached(NamedTuple):
+    stamp: object
+    good_until_traffic: float
+    samples: list[Sample]
+
+
+class Reviewing(Part):
+    """`next`, `submit`, `skip`, `undo`, `pick`, `case`, `feedback` and `promote` need a writing `tx`."""
+
+    def __init__(
+        self, db: Database, settings: Settings, judging: Judging, masker: Masker, random: Random | None = None
+    ):
+        self._db = db
+        self._judging = judging
+        self._feedback_days = settings.retention.days
+        self.settings = settings.review
+        self.masker = masker
+        self.criteria = settings.judge.criteria
+        random = random or Random()
+        self._triage = Triage(self.settings, self.criteria)
+        self._lane = AuditLane(self.settings, random)
+        self._complaints = Complaints(self._triage, judging)
+        self.queue = Queue(self.settings, self._lane, self._version, random)
+        self._figures: dict[str, _Cached] = {}
+
+    def _version(self) -> str | None:
+        return self._judging.judge.version if self._judging.judge else None
+
+    def _since(self, now: float) -> float:
+        return float(self._lane.first_day(now) * DAY)
+
+    # What comes in
+
+    def on_checked(self, tx: Tx, batch: Sequence[Stored], now: float) -> None:
+        self._lane.add_traffic(tx, batch, now)
+        self._triage.add_flagged(tx, batch, now)
+        self._complaints.match(tx, batch, now)
+
+    def on_judged(self, tx: Tx, judged: Judged, now: float) -> None:
+        found = evidence.judged(judged.stored, judged.result)
+        version = found.result.version if found.result else self._version()
+        if judged.weight is not None and version:
+            self._lane.add_sampled(tx, found, judged.weight, version, now)
+        self._triage.add_judged(tx, found, now)
+
+    def feedback(self, tx: Tx, trace_id: str, positive: bool, comment: str | None, now: float) -> Feedback:
+        given = Feedback(inputs.trace_id(trace_id), positive, inputs.masked(self.masker, comment, "The comment"), now)
+        return self._complaints.receive(tx, given, now)
+
+    def promote(self, tx: Tx, interaction_ids: Iterable[int], reason: str, now: float) -> None:
+        """Put an alarm's examples at the front of triage."""
+        for stored in interactions.get(tx, interaction_ids):
+            self._triage.promote(tx, evidence.with_verdict(tx, Evidence(stored)), reason, now)
+
+    # Reviewing
+
+    def next(self, tx: Tx, reviewer: str, now: float, service: str | None = None) -> Assignment | None:
+        """The case that the reviewer holds, or else a new one."""
+        held = self.queue.assign(tx, inputs.reviewer_name(reviewer), service, 1, now, sheet=False)
+        return views.assignment(cases.evidence(tx, held[0].id)) if held else None
+
+    def submit(self, tx: Tx, case_id: str, reviewer: str, answer: Answer, now: float) -> CaseView:
+        """An answer to a case that the queue did not give this reviewer is picked, and stays out of the estimates."""
+        name, answer = inputs.reviewer_name(reviewer), inputs.answer(self.masker, answer)
+        return views.revealed(tx, self.queue.answer(tx, self._case(tx, case_id), name, answer, now), now)
+
+    def skip(self, tx: Tx, case_id: str, reviewer: str, now: float) -> None:
+        self.queue.answer(tx, self._case(tx, case_id), inputs.reviewer_name(reviewer), None, now)
+
+    def undo(self, tx: Tx, case_id: str, reviewer: str, now: float) -> Assignment:
+        case = self.queue.undo(tx, self._case(tx, case_id), inputs.reviewer_name(reviewer), now)
+        return views.assignment(cases.evidence(tx, case.id))
+
+    def pick(
+        self, tx: Tx, trace_id: str, reviewer: str, answer: Answer, now: float, span_id: str | None = None
+    ) -> CaseView:
+        """Label any retained trace, by default its last answer, and so add it to the golden set."""
+        turns = evidence.of_trace(tx, inputs.trace_id(trace_id))
+        turns = [turn for turn in turns if span_id in (None, turn.interaction.span_id)]
+        if not turns:
+            raise NotFoundError("No such answer is held. It may not have arrived, or retention has removed it.")
+        case = cases.new(turns[-1], now)
+        if cases.get(tx, case.id) is None:
+            cases.add(tx, case, turns[-1])
+        return self.submit(tx, case.id, reviewer, answer, now)
+
+    def _case(self, tx: Tx, case_id: str) -> Case:
+        case = cases.get(tx, inputs.clean(case_id))
+        if case is None:
+            raise NotFoundError("There is no such case. It may have been erased, or dropped from a full queue.")
+        return case
+
+    # Looking around
+
+    def browse(self, tx: Tx, wanted: CaseFilter, now: float, offset: int = 0, limit: int = 50) -> CasePage:
+        """Triage's candidates and the answered cases. It leaves out open audits, and whatever somebody holds."""
+        if offset < 0 or not 1 <= limit <= MAX_PAGE:
+            raise UserError(f"A page has 1 to {MAX_PAGE} cases, and its offset is 0 or more.")
+        if len(wanted.search or "") > _MAX_SEARCH:
+            raise UserError(f"A search takes at most {_MAX_SEARCH} characters.")
+        total, found = cases.browse(tx, wanted, offset, limit, now)
+        listed = tuple(views.summary(tx, case, now) for case in found)
+        return CasePage(total, offset, limit, listed, tuple(cases.kinds(tx)))
+
+    def case(self, tx: Tx, case_id: str, reviewer: str | None, now: float) -> CaseView:
+        """One case in full. A named reviewer who is shown its findings can no longer review it blind."""
+        case = self._case(tx, case_id)
+        name = inputs.reviewer_name(reviewer) if reviewer else None
+        mine = reviews.of_case(tx, case.id).get(name or "")
+        if mine is None or mine.answer is None:
+            if not case.listed(now) or (name is None and case.state in ("second_opinion", "disputed")):
+                return views.sealed(tx, case)
+            if name is not None and (mine is None or mine.blind):
+                reviews.put(tx, case.id, Review(name, now, blind=False, outcome=mine.outcome if mine else None))
+        return views.revealed(tx, case, now)
+
+    def about(self, tx: Tx, trace_id: str, now: float | None = None) -> TraceReview:
+        now = time.time() if now is None else now
+        listed = (views.summary(tx, case, now) for case in cases.of_trace(tx, trace_id) if case.listed(now))
+        return TraceReview(feedback.get(tx, trace_id), tuple(listed))
+
+    def unreviewed(self, tx: Tx) -> list[Checked]:
+        return [cases.evidence(tx, case_id).checked for case_id in cases.unanswered_triage(tx)]
+
+    def summary(self, tx: Tx, now: float, service: str | None = None) -> QueueSummary:
+        states = dict.fromkeys(get_args(State), 0)
+        for (name, state), count in cases.states(tx, now).items():
+            if service in (None, name):
+                states[state] += count
+        return QueueSummary(states, audit.pool_size(tx, service), tuple(reviews.tallies(tx, service, self._since(now))))
+
+    def agreement(self, tx: Tx, now: float, service: str | None = None) -> Agreement:
+        return agreement.report(tx, service, self._since(now), now)
+
+    # Estimates
+
+    def services(self, tx: Tx) -> list[str]:
+        """Those that have had traffic to audit."""
+        return sorted(audit.services(tx, 0))
+
+    def estimates(self, tx: Tx, service: str, now: float) -> MissRates:
+        return MissRates(tx, service, self._version(), self._lane.first_day(now))
+
+    def trust(self, tx: Tx, service: str, now: float) -> Trust:
+        return self.estimates(tx, service, now).record(tx, self.settings, now)
+
+    def audited_misses(self, tx: Tx, service: str, now: float) -> list[AuditedMiss]:
+        """The window's bad audit cases, once for each stage, oldest review first."""
+        return self.estimates(tx, service, now).audited_misses()
+
+    def figures(self, tx: Tx, now: float) -> Iterator[Sample]:
+        yield Sample("miss_goal_ratio", (), self.settings.miss_goal)
+        yield Sample("false_alarm_goal_ratio", (), self.settings.false_alarm_goal)
+        today = int(now // DAY)
+        services, states = audit.services(tx, today), cases.states(tx, now)
+        for service in services.keys() | {service for service, _ in states}:
+            for state in get_args(State):
+                yield Sample("queue_cases", (service, state), states.get((service, state), 0))
+        for service, value, _ in agreement.steady_kappas(tx, self._since(now)):
+            yield Sample("reviewer_kappa", (service,), value)
+        for service, (revision, traffic) in services.items():
+            stamp = (revision, today, self._version())
+            cached = self._figures.get(service)
+            if cached is None or cached.stamp != stamp or traffic > cached.good_until_traffic:
+                estimates = self.estimates(tx, service, now)
+                cached = _Cached(stamp, traffic + _STALE_GROWTH * estimates.traffic, list(estimates.figures()))
+                self._figures[service] = cached
+            yield from cached.samples
+
+    def notices(self, tx: Tx, now: float) -> Iterator[Notice]:
+        for service in self.services(tx):
+            yield self.estimates(tx, service, now).notice(self.settings)
+        for service, value, pairs in agreement.steady_kappas(tx, self._since(now)):
+            if text := agreement.warning(value, pairs):
+                yield Notice(
+                    "warning", text, "Go through the cases that they disagree on, and sharpen the rubric.", service
+                )
+        skipped, outcomes = reviews.skips(tx, self._since(now))
+        if skipped:
+            yield Notice(
+                "warning" if skipped > _MANY_SKIPS * outcomes else "info",
+                f"Reviewers skipped {skipped:,} of {outcomes:,} cases.",
+                "Skipped audits are left out of the miss rate until someone else answers them.",
+            )
+        if lost := feedback.unmatched(tx, now - 3600):
+            yield Notice(
+                "warning",
+                f"{lost:,} pieces of feedback have waited over an hour for their trace.",
+                "Send the id of a trace that the sidecar receives, before retention removes it.",
+            )
+
+    # Housekeeping
+
+    def held_traces(self, tx: Tx, conversation_id: str) -> Iterable[str]:
+        return {*cases.traces_of_conversation(tx, conversation_id), *audit.traces_of_conversation(tx, conversation_id)}
+
+    def erase(self, tx: Tx, trace_ids: Sequence[str]) -> None:
+        for table in (cases, audit, feedback):
+            table.erase(tx, trace_ids)
+
+    def jobs(self) -> Iterable[Job]:
+        return [Job("review_prune", 3600, self.prune)]
+
+    def prune(self, now: float) -> None:
+        with self._db.write() as tx:
+            for service in cases.drop_stale(tx, self._since(now), now):
+                tx.count("queue_dropped_total", service)
+            cases.stop_waiting(tx, self._since(now))
+            folds.prune(tx, now - FOLD_AFTER_ANSWER)
+            self._complaints.prune(tx, now - self._feedback_days * DAY)
+            services = self.services(tx)
+        for service in services:
+            with self._db.write() as tx:
+                self._lane.thin(tx, service, now)

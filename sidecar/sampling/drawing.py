@@ -1,0 +1,149 @@
+"""Draws the sample from each batch of new interactions, and queues it for the judge."""
+
+import random
+import secrets
+from collections import defaultdict
+from collections.abc import Sequence
+from hashlib import blake2b
+
+from msgspec.structs import replace
+
+from sidecar.config.judge import JudgeSettings
+from sidecar.judge.judge import Judge
+from sidecar.model.interaction import Stored
+from sidecar.sampling import conversations, records
+from sidecar.sampling.budget import Ledger, Supply
+from sidecar.sampling.pacing import Pace
+from sidecar.sampling.risk import RiskModel, Traits, traits_of
+from sidecar.sampling.sampler import Sampler, ServiceShare, backlog_limit
+from sidecar.store import judge_jobs, state
+from sidecar.store.database import Tx
+from sidecar.store.judge_jobs import NewJob
+
+_SUPPLY_SECONDS = 1.0
+_MODEL_SECONDS = 5.0
+_TICKETS = random.Random()
+
+
+def count_unjudgeable(tx: Tx, stored: Stored) -> None:
+    interaction = stored.checked.interaction
+    tx.count("judge_skipped_total", interaction.service, "app_error" if interaction.error else "no_content")
+
+
+class Drawer:
+    """Called only inside writing transactions, which never overlap."""
+
+    def __init__(self, judge: Judge) -> None:
+        self._judge = judge
+        self._settings = judge.settings
+        self._sampler = Sampler(judge.settings)
+        self._salt = b""
+        self._supplies: dict[str, Supply] = {}
+        self._supplied_at = float("-inf")
+        self._refreshed_at: dict[str, float] = {}
+        rubrics = [judge.rubrics[name] for name in judge.turn_criteria]
+        # Where a criterion applies to everything, the hot path need not look.
+        self._narrow = None if any(not rubric.needs for rubric in rubrics) else rubrics
+
+    def draw(self, tx: Tx, batch: Sequence[Stored], now: float) -> bool:
+        """Returns whether there is new work."""
+        groups: defaultdict[str, defaultdict[Traits, list[Stored]]] = defaultdict(lambda: defaultdict(list))
+        for stored in batch:
+            interaction = stored.checked.interaction
+            if interaction.judgeable and (self._judge.conversation_criteria or self._has_criteria(stored)):
+                groups[interaction.service][traits_of(stored.checked)].append(stored)
+            else:
+                count_unjudgeable(tx, stored)
+        if not groups:
+            return False
+        if abs(now - self._supplied_at) >= _SUPPLY_SECONDS:
+            self._take_stock(tx, now)
+        self._sampler.pace = records.load(tx, Pace)
+        drawn = [job for service, kinds in groups.items() for job in self._of_service(tx, service, kinds, now)]
+        records.save(tx, self._sampler.pace)
+        drawn.sort(key=lambda job: job.interaction_id)
+        if self._judge.conversation_criteria:
+            drawn = self._with_conversations(tx, batch, drawn, now)
+        for job in drawn:
+            if job.kind == "sample":
+                tx.count("sampled_total", job.service)
+        judge_jobs.add(tx, drawn)
+        return bool(drawn)
+
+    def _has_criteria(self, stored: Stored) -> bool:
+        return self._narrow is None or any(rubric.applies(stored.checked.interaction) for rubric in self._narrow)
+
+    def _take_stock(self, tx: Tx, now: float) -> None:
+        """Stale stock gives a less apt probability, never a wrong weight."""
+        self._supplied_at = now
+        self._salt = state.get(tx, "judge.salt", bytes) or b""
+        if not self._salt:
+            self._salt = secrets.token_bytes(16)
+            state.put(tx, "judge.salt", self._salt)
+        self._supplies = take_stock(tx, self._settings, records.load(tx, Ledger), now)
+
+    def _of_service(self, tx: Tx, service: str, kinds: dict[Traits, list[Stored]], now: float) -> list[NewJob]:
+        sampler = self._sampler
+        if abs(now - self._refreshed_at.get(service, float("-inf"))) >= _MODEL_SECONDS:
+            self._refreshed_at[service] = now
+            sampler.use_model(service, records.load(tx, RiskModel, service))
+            for name in ("sampled_total", "judged_total", "judge_failed_cases_total"):
+                tx.count(name, service, by=0)
+            for criterion in self._judge.rubrics:
+                tx.count("criterion_failures_total", service, criterion, by=0)
+        sampler.shares[service] = records.load(tx, ServiceShare, service)
+        plan = sampler.plan(service, {traits: len(group) for traits, group in kinds.items()}, now, self._supplies)
+        records.save(tx, sampler.shares[service], service)
+
+        jobs = []
+        unwanted = unaffordable = 0
+        for traits, group in kinds.items():
+            probability = plan.probabilities[traits]
+            for stored in group:
+                interaction = stored.checked.interaction
+                digest = blake2b(interaction.key.encode(), digest_size=6, salt=self._salt).digest()
+                chance = int.from_bytes(digest) / 2**48
+                if chance < probability:
+                    ticket = _TICKETS.random()
+                    jobs.append(
+                        NewJob(stored.id, "sample", interaction.trace_id, service, probability, ticket, None, now)
+                    )
+                elif chance * plan.granted <= probability and plan.granted < 1:
+                    unaffordable += 1
+                else:
+                    unwanted += 1
+        for reason, number in (("budget", unaffordable), ("not_sampled", unwanted)):
+            if number:
+                tx.count("judge_skipped_total", service, reason, by=number)
+        return jobs
+
+    def _with_conversations(self, tx: Tx, batch: Sequence[Stored], drawn: list[NewJob], now: float) -> list[NewJob]:
+        """Each drawn turn waits to be its conversation's last, and any later turn calls that off."""
+        by_id = {job.interaction_id: job for job in drawn}
+        quiet_at = now + self._settings.conversation_quiet_seconds
+        jobs, continued = [], set()
+        last: dict[int, NewJob] = {}
+        for stored in sorted(batch, key=lambda stored: stored.checked.interaction.started_at):
+            turn = stored.checked.interaction
+            if turn.judgeable and (earlier := conversations.continued(turn)) is not None:
+                continued.add(earlier)
+                last.pop(earlier, None)
+            if job := by_id.get(stored.id):
+                if (thread := conversations.thread(turn)) is not None:
+                    last[thread] = replace(job, kind="conversation", thread=thread, ready_at=quiet_at)
+                if self._has_criteria(stored):
+                    jobs.append(job)
+                else:
+                    count_unjudgeable(tx, stored)
+        judge_jobs.end_threads(tx, continued)
+        return [*jobs, *last.values()]
+
+
+def take_stock(tx: Tx, settings: JudgeSettings, ledger: Ledger, now: float) -> dict[str, Supply]:
+    """Shed what the judge cannot catch up with, and work out what the budget has left."""
+    backlog, oldest_wait = judge_jobs.waiting(tx, now)
+    most = backlog_limit(settings, oldest_wait, ledger.used("calls", now))
+    if backlog > most:
+        backlog = most * 9 // 10  # some room, since shedding touches every job
+        judge_jobs.shed(tx, backlog, now)
+    return ledger.supplies(settings, backlog, now)

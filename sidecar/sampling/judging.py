@@ -1,0 +1,209 @@
+"""The judge as a part of the running sidecar."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Literal
+
+from sidecar.config.judge import JudgeSettings
+from sidecar.judge.endpoint import OUTAGE
+from sidecar.judge.judge import HOW_TO_NAME, Judge
+from sidecar.judge.rubrics import load_rubrics
+from sidecar.model.interaction import Interaction, Stored
+from sidecar.model.metrics import Notice, Sample
+from sidecar.model.verdict import Judged, NoVerdict, ScoreEstimate, Verdict
+from sidecar.part import Job, Part
+from sidecar.sampling import budget, notices, records
+from sidecar.sampling.budget import Ledger
+from sidecar.sampling.drawing import Drawer, count_unjudgeable
+from sidecar.sampling.meter import BudgetMeter
+from sidecar.sampling.pacing import Pace
+from sidecar.sampling.records import JudgeState
+from sidecar.sampling.risk import RiskModel, traits_of
+from sidecar.sampling.sampler import DAY, ServiceShare
+from sidecar.sampling.scores import Recent, Scoreboard
+from sidecar.sampling.worker import JudgeWorker
+from sidecar.store import interactions, judge_jobs, verdicts
+from sidecar.store.database import Database, StoreUnavailableError, Tx
+from sidecar.store.judge_jobs import ClaimedJob, NewJob
+from sidecar.store.labels import Labels
+
+_NO_JUDGE = "No judge is named, so answers are checked but not scored, and no text is sent to a model."
+_MAX_COMPLAINTS = 100
+_KEEP_NUMBERS = 2 * DAY
+_PRUNE_STEP = 500
+
+
+class Judging(Part):
+    def __init__(
+        self, db: Database, settings: JudgeSettings, labels: Labels, on_judged: Callable[[Tx, Judged, float], None]
+    ) -> None:
+        load_rubrics(settings)  # a bad rubric stops the start even with no judge, since reviewers read them
+        self._db = db
+        self._settings = settings
+        self._labels = labels
+        self._on_judged = on_judged
+        self._board = Scoreboard(settings.score_window)
+        self.judge = Judge(settings) if settings.model else None
+        self._drawer = self.judge and Drawer(self.judge)
+        self._worker = self.judge and JudgeWorker(db, self.judge, self._finish)
+
+    def describe(self) -> str:
+        if self.judge is None:
+            return f"{_NO_JUDGE}\n{HOW_TO_NAME}"
+        settings = self._settings
+        least = f", and more to reach {settings.min_per_day:,} a day for each service" if settings.min_per_day else ""
+        return (
+            f"Judge: {self.judge.model} at {self.judge.client.endpoint.host}, version {self.judge.version}. "
+            f"It sees {settings.sample_rate * 100:g}% of the answers{least * (settings.sample_rate < 1)}.\n"
+            f"Monthly ceiling (30 days): {budget.ceiling(settings)}."
+        )
+
+    def start(self) -> None:
+        if self._worker:
+            self._worker.start()
+
+    def stop(self) -> None:
+        if self._worker:
+            self._worker.stop()
+
+    def on_checked(self, tx: Tx, batch: Sequence[Stored], now: float) -> None:
+        if self._drawer and self._worker:
+            if self._drawer.draw(tx, batch, now):
+                self._worker.wake()
+            return
+        for stored in batch:
+            if stored.checked.interaction.judgeable:
+                tx.count("judge_skipped_total", stored.checked.interaction.service, "no_judge")
+            else:
+                count_unjudgeable(tx, stored)
+
+    def request(self, tx: Tx, stored: Stored, now: float) -> None:
+        """Judge a case that a user complained of, unless it was drawn. It stays out of the estimates."""
+        interaction = stored.checked.interaction
+        if not self._worker or not interaction.judgeable:
+            return
+        if judge_jobs.has_turn(tx, stored.id) or verdicts.has_turn(tx, stored.id):
+            return
+        if judge_jobs.complaints(tx) >= _MAX_COMPLAINTS:
+            tx.count("judge_skipped_total", interaction.service, "budget")
+            return
+        judge_jobs.add(
+            tx, [NewJob(stored.id, "complaint", interaction.trace_id, interaction.service, None, 0, None, now)]
+        )
+        self._worker.wake()
+
+    def assess(
+        self, interaction: Interaction, purpose: Literal["drift", "calibration"] = "drift"
+    ) -> Verdict | NoVerdict:
+        """Blocks, spends the shared budget and stores no verdict. Call it outside a transaction."""
+        if self.judge is None:
+            return NoVerdict("no_judge", HOW_TO_NAME)
+        meter = BudgetMeter(self._db, self._settings, purpose)
+        result = self.judge.assess(interaction, meter=meter)
+        with suppress(StoreUnavailableError), self._db.write() as tx:
+            meter.close(tx)
+        return result
+
+    def _finish(self, tx: Tx, job: ClaimedJob, stored: Stored, result: Verdict | NoVerdict, now: float) -> None:
+        assert self.judge
+        ended = judge_jobs.end(tx, job.id)
+        if ended is None or not interactions.get(tx, [stored.id]):
+            if ended and job.kind == "sample":
+                tx.count("judge_skipped_total", job.service, "gone")
+            return
+        judged = Judged(stored, result, ended.weight)
+        verdicts.add(tx, judged, job.kind, self.judge.version, now)
+        condition = records.load(tx, JudgeState)
+        if isinstance(result, Verdict):
+            condition.fault, condition.faults = None, 0
+            condition.withheld_at = now if result.withheld else condition.withheld_at
+            self._count(tx, job, stored, result)
+            if condition.reports(result.version, now) and ended.weight:
+                self._add_to_scores(tx, stored.checked.interaction, result, ended.weight)
+        elif result.reason != "no_content":
+            condition.lost, condition.lost_at = result, now
+            if result.reason not in OUTAGE:
+                condition.fault, condition.faults = None, 0
+        elif job.kind == "sample":
+            tx.count("judge_skipped_total", job.service, "no_content")
+        records.save(tx, condition)
+        if job.kind != "conversation":
+            self._on_judged(tx, judged, now)
+        elif not isinstance(result, Verdict) or result.failed or result.split:
+            # For review only: its weight counts conversations, and the estimates there count turns.
+            self._on_judged(tx, Judged(stored, result, None), now)
+
+    def _count(self, tx: Tx, job: ClaimedJob, stored: Stored, verdict: Verdict) -> None:
+        if job.kind != "conversation":
+            tx.count("judged_total", job.service)
+            tx.count("judge_failed_cases_total", job.service, by=verdict.failed)
+        for criterion, score in verdict.scores.items():
+            if score.failed:
+                tx.count("criterion_failures_total", job.service, criterion)
+        if job.kind == "sample":
+            model = records.load(tx, RiskModel, job.service)
+            model.learn(traits_of(stored.checked), verdict.failed)
+            records.save(tx, model, job.service)
+
+    def _add_to_scores(self, tx: Tx, interaction: Interaction, verdict: Verdict, weight: float) -> None:
+        model = self._labels.cap(tx, "model", interaction.model)
+        release = self._labels.cap(tx, "release", interaction.service_version)
+        for prefix, label in (("", model), ("release_", release)):
+            for criterion, score in verdict.scores.items():
+                tx.count(
+                    f"{prefix}score_weighted_total", interaction.service, label, criterion, by=weight * score.value
+                )
+                tx.count(f"{prefix}score_weight_total", interaction.service, label, criterion, by=weight)
+
+    def _recent(self, tx: Tx, now: float) -> list[Recent]:
+        if self.judge is None:
+            return []
+        version = records.load(tx, JudgeState).version or self.judge.version
+        return self._board.recent(tx, records.load(tx, Pace).seen, version, now)
+
+    def scores(self, tx: Tx, now: float) -> list[ScoreEstimate]:
+        return [score for recent in self._recent(tx, now) for score in recent.scores]
+
+    def figures(self, tx: Tx, now: float) -> Iterator[Sample]:
+        yield Sample("judge_configured", (), float(self.judge is not None))
+        if self.judge is None:
+            return
+        condition = records.load(tx, JudgeState)
+        if condition.version:
+            yield Sample("judge_version_timestamp_seconds", (condition.version,), condition.version_since)
+        backlog, oldest_wait = judge_jobs.waiting(tx, now)
+        yield Sample("judge_backlog", (), backlog)
+        yield Sample("judge_oldest_wait_seconds", (), oldest_wait)
+        ledger = records.load(tx, Ledger)
+        for limit, most in budget.limits(self._settings).items():
+            yield Sample("judge_budget_used_ratio", (limit,), ledger.used(limit, now) / most if most else 1)
+        for recent in self._recent(tx, now):
+            service = recent.service
+            share = records.load(tx, ServiceShare, service)
+            if share.at is not None and now - share.at < DAY:
+                yield Sample("sample_ratio", (service,), share.granted / share.seen)
+                yield Sample("sample_wanted_ratio", (service,), share.wanted / share.seen)
+            if recent.coverage is not None:
+                yield Sample("judge_coverage_ratio", (service,), recent.coverage)
+            for score in recent.scores:
+                for name, value in (("score", score.value), ("score_lower", score.lower), ("score_upper", score.upper)):
+                    yield Sample(name, (service, score.criterion), value)
+
+    def notices(self, tx: Tx, now: float) -> Iterable[Notice]:
+        return notices.about(tx, self.judge, now) if self.judge else [Notice("warning", _NO_JUDGE, HOW_TO_NAME)]
+
+    def erase(self, tx: Tx, trace_ids: Sequence[str]) -> None:
+        judge_jobs.erase(tx, trace_ids)
+        verdicts.erase(tx, trace_ids)
+        self._board.forget()
+
+    def jobs(self) -> Iterable[Job]:
+        return [Job("prune_verdicts", 300, self._prune)]
+
+    def _prune(self, now: float) -> None:
+        with self._db.write() as tx:
+            judge_jobs.expire(tx, now - DAY)
+        while True:
+            with self._db.write() as tx:
+                if not verdicts.prune(tx, now - _KEEP_NUMBERS, _PRUNE_STEP):
+                    return

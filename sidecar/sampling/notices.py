@@ -1,0 +1,91 @@
+"""What `sidecar status` says about the judge."""
+
+from collections.abc import Iterator
+
+from sidecar.judge.endpoint import PASSING
+from sidecar.judge.judge import Judge
+from sidecar.model.metrics import Notice
+from sidecar.sampling import records
+from sidecar.sampling.budget import Ledger
+from sidecar.sampling.pacing import Pace
+from sidecar.sampling.records import JudgeState
+from sidecar.sampling.sampler import DAY, ServiceShare
+from sidecar.store import counters, judge_jobs
+from sidecar.store.database import Tx
+
+_WAITING = "Sampled cases wait, and are tried again."
+FIXES = {
+    "auth": "Check judge.api_key, and the account's credit.",
+    "model": "Check judge.model, and judge.base_url, which usually ends in /v1.",
+    "rate_limit": f"{_WAITING} If it goes on, lower judge.concurrency or judge.max_calls_per_hour.",
+    "timeout": f"{_WAITING} For a slow model, raise judge.timeout_seconds or lower judge.concurrency.",
+    "unavailable": f"{_WAITING} Check the server at judge.base_url.",
+    "rejected": "For a model with a small context, lower judge.max_input_chars and judge.max_output_tokens.",
+    "cut_off": "Raise judge.max_output_tokens: a reasoning model spends it on thinking.",
+    "refused": "Such cases go to review. If there are many, choose another judge.model.",
+    "unreadable": "Such cases go to review. If there are many, choose a judge.model that can write JSON.",
+}
+_LONG_WAIT = 300
+_RECENT = 3600
+_LEAST_INPUT = 2000  # tokens set aside for the default rubrics and a short case
+
+
+def about(tx: Tx, judge: Judge, now: float) -> Iterator[Notice]:
+    yield from _faults(records.load(tx, JudgeState), judge, now)
+    yield from _sample(tx, judge, now)
+    used = {sample.labels for _, sample in counters.by_hour(tx, "responses_total", now - DAY)}
+    for service, model in sorted(used):
+        if judge.wrote(model):
+            text = f"The judge is the model that wrote the answers ({model}), and may favour them."
+            yield Notice("warning", text, "Set judge.model to a model of another family.", service)
+
+
+def _faults(condition: JudgeState, judge: Judge, now: float) -> Iterator[Notice]:
+    if fault := condition.fault:
+        lasting = fault.reason not in PASSING or condition.faults > 2
+        text = f"The judge gives no verdict ({fault.reason}): {fault.detail}."
+        yield Notice("error" if lasting else "warning", text, FIXES[fault.reason])
+    if (lost := condition.lost) and now - condition.lost_at < _RECENT:
+        text = f"A case in the last hour got no verdict ({lost.reason}): {lost.detail}."
+        yield Notice("warning", text, FIXES[lost.reason])
+    if now - condition.withheld_at < _RECENT:
+        yield Notice(
+            "warning",
+            "Some cases were not scored against their contexts, which were cut in the trace or for the judge.",
+            "Raise judge.max_input_chars, or the attribute limits of the app's OpenTelemetry SDK.",
+        )
+    if condition.version not in ("", judge.version):
+        yield Notice(
+            "warning",
+            f"This replica has judge version {judge.version}, but the scores are those of {condition.version}.",
+            "Give all replicas the same judge settings and rubrics. During a deploy this passes by itself.",
+        )
+
+
+def _sample(tx: Tx, judge: Judge, now: float) -> Iterator[Notice]:
+    settings = judge.settings
+    if not settings.sample_rate and not settings.min_per_day:
+        yield Notice("info", "No traffic is sampled for the judge.", "Raise judge.sample_rate or judge.min_per_day.")
+    if not Ledger().reply_cap(settings, "sample", _LEAST_INPUT, now):
+        yield Notice(
+            "error",
+            "The judge's limits cannot pay for one call, which sets aside about 2,500 tokens until it is over.",
+            "Raise judge.max_calls_per_hour and the daily limits on tokens and cost.",
+        )
+    backlog, oldest_wait = judge_jobs.waiting(tx, now)
+    if oldest_wait > _LONG_WAIT:
+        yield Notice(
+            "warning",
+            f"{backlog:,} sampled cases wait for the judge, the oldest for {oldest_wait / 60:.0f} minutes.",
+            "If the judge is up, raise judge.concurrency or its limits, or lower judge.sample_rate.",
+        )
+    for service, seen_at in records.load(tx, Pace).seen.items():
+        share = records.load(tx, ServiceShare, service)
+        if now - seen_at < _RECENT and share.granted < 0.9 * share.wanted:
+            granted, wanted = (f"{100 * part / share.seen:.3g}%" for part in (share.granted, share.wanted))
+            yield Notice(
+                "info" if share.granted else "warning",
+                f"The budget lowers the judge's sample from {wanted} to {granted} of the traffic.",
+                "For narrower intervals, raise judge.max_calls_per_hour and the daily limits on tokens and cost.",
+                service,
+            )

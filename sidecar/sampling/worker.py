@@ -1,0 +1,255 @@
+"""Runs the queued jobs, several at a time, and backs off while the judge is down."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from sidecar.judge.endpoint import OUTAGE, CallError, UnreachableError
+from sidecar.judge.judge import Judge
+from sidecar.model.interaction import Stored
+from sidecar.model.verdict import NoVerdict, Verdict
+from sidecar.sampling import conversations, records
+from sidecar.sampling.meter import BudgetMeter, PausedError
+from sidecar.sampling.notices import FIXES
+from sidecar.sampling.records import JudgeState
+from sidecar.store import interactions, judge_jobs
+from sidecar.store.database import Database, StoreUnavailableError, Tx
+from sidecar.store.judge_jobs import ClaimedJob
+
+log = logging.getLogger(__name__)
+
+Finish = Callable[[Tx, ClaimedJob, Stored, Verdict | NoVerdict, float], None]
+
+_POLL = 1.0
+_LEASE = 30.0
+_LONGEST_BACKOFF = 30.0
+_LONGEST_FREE_BACKOFF = 3.0  # while nothing connects, a try burdens neither the server nor the budget
+_BUDGET_WAIT = 10.0
+_STRIKES = 4
+_SUSPECT = ("timeout", "unavailable")  # one case can cause these while the others go through
+
+
+class JudgeWorker:
+    def __init__(self, db: Database, judge: Judge, finish: Finish) -> None:
+        self._db = db
+        self._judge = judge
+        self._finish = finish
+        self._wake = threading.Event()
+        self._stopped = threading.Event()
+        self._lock = threading.Lock()
+        self._running: set[int] = set()
+        self._renewed_at = 0.0
+        self._resume_at = 0.0
+        self._broke_until = 0.0  # the budget refused a job
+        self._booked_at = 0.0
+        self._failures = 0  # in a row; calls that were under way together count once
+        self._failed_at = 0.0
+        self._answered_at = 0.0
+        self._logged: set[str] = set()
+        self._thread = threading.Thread(target=self._dispatch, name="judge", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Calls under way are left, and their jobs are done again."""
+        self._stopped.set()
+        self._wake.set()
+        if self._thread.is_alive():
+            self._thread.join(0.3)
+
+    def wake(self) -> None:
+        """May be called before the new job commits: the claim is a write, so it waits its turn."""
+        self._wake.set()
+
+    def _dispatch(self) -> None:
+        self._persist(self._take_over)
+        threading.Thread(target=self._probe, name="judge-probe", daemon=True).start()
+        woken = True
+        while not self._stopped.is_set():
+            try:
+                self._step(woken, time.time())
+            except StoreUnavailableError:
+                self._stopped.wait(_POLL)
+            except Exception:
+                log.exception("Could not claim judge jobs")
+                self._stopped.wait(_LEASE)
+            pause = self._resume_at - time.time()
+            woken = self._wake.wait(pause if 0 < pause < _POLL else _POLL)
+            self._wake.clear()
+
+    def _take_over(self, tx: Tx) -> None:
+        judge_jobs.release(tx, self._db.instance)
+        condition = records.load(tx, JudgeState)
+        condition.adopt(self._judge.version, time.time())
+        condition.fault, condition.faults, condition.paused_until = None, 0, 0  # the settings may have been mended
+        records.save(tx, condition)
+
+    def _probe(self) -> None:
+        def note(tx: Tx) -> None:
+            if fault and not self._answered_at:
+                _note_fault(tx, fault)
+
+        if fault := self._judge.client.endpoint.probe(self._judge.model):
+            self._log(fault)
+            self._persist(note)
+
+    def _step(self, woken: bool, now: float) -> None:
+        with self._lock:
+            running = list(self._running)
+        if not running:
+            self._renewed_at = now
+        elif now - self._renewed_at > _LEASE / 3:
+            with self._db.write() as tx:
+                judge_jobs.renew(tx, self._db.instance, running, now + _LEASE)
+            self._renewed_at = now
+        free = (1 if self._failures > 1 else self._judge.settings.concurrency) - len(running)
+        if free <= 0 or now < max(self._resume_at, self._broke_until):
+            return
+        if not woken:
+            with self._db.read() as tx:
+                if not judge_jobs.any_due(tx, now):
+                    return
+        with self._db.write() as tx:
+            now = time.time()
+            claims = judge_jobs.claim(tx, self._db.instance, free, now, now + _LEASE)
+        for job in claims:
+            with self._lock:
+                if job.id in self._running:  # its lease ran out while the store was away
+                    continue
+                self._running.add(job.id)
+            threading.Thread(target=self._guarded, args=(job,), name="judge-job", daemon=True).start()
+
+    def _guarded(self, job: ClaimedJob) -> None:
+        try:
+            self._run(job)
+        except StoreUnavailableError:
+            self._persist(lambda tx: judge_jobs.postpone(tx, job.id, time.time(), job.tried_at, job.strikes))
+        except Exception:
+            if not self._stopped.is_set():
+                log.exception("A judge job failed")
+                self._persist(lambda tx: self._strike_out(tx, job))
+        finally:
+            with self._lock:
+                self._running.discard(job.id)
+            self._wake.set()
+
+    def _strike_out(self, tx: Tx, job: ClaimedJob) -> None:
+        """A fault of our own must not spend the budget on one case for ever."""
+        if job.strikes + 1 < _STRIKES:
+            judge_jobs.postpone(tx, job.id, time.time() + _LEASE, job.tried_at, job.strikes + 1)
+        else:
+            _drop(tx, job, "shed")
+
+    def _run(self, job: ClaimedJob) -> None:
+        began = time.time()
+        criteria = self._judge.conversation_criteria if job.kind == "conversation" else ()
+        with self._db.read() as tx:
+            stored = next(iter(interactions.get(tx, [job.interaction_id])), None)
+            if stored and job.kind == "conversation":
+                stored = conversations.whole(tx, stored) if criteria else None
+        if stored is None:
+            self._persist(lambda tx: _drop(tx, job, "gone"))
+            return
+        case = stored
+        meter = BudgetMeter(self._db, self._judge.settings, job.kind, job.service)
+        result: Verdict | NoVerdict
+        try:
+            result = self._judge.attempt(case.checked.interaction, criteria, None, meter)
+        except CallError as error:
+            if self._postponed(job, error, meter, began):
+                return
+            self._log(error)
+            result = NoVerdict(error.reason, error.detail)
+        if isinstance(result, Verdict) or result.reason not in (*OUTAGE, "no_content"):
+            self._answered()
+        if self._judge.wrote(model := case.checked.interaction.model) and "self" not in self._logged:
+            self._logged.add("self")
+            log.warning("The judge is the model that wrote the answers (%s), and may favour them.", model)
+
+        def finish(tx: Tx) -> None:
+            meter.close(tx, typical=job.kind == "sample")
+            self._finish(tx, job, case, result, time.time())
+
+        self._persist(finish)
+        with self._lock:  # the call has given back the tokens that it did not use
+            self._broke_until, self._booked_at = 0.0, time.time()
+
+    def _postponed(self, job: ClaimedJob, error: CallError, meter: BudgetMeter, began: float) -> bool:
+        """An outage costs a job nothing. It is given up only if it keeps failing while others get through."""
+        now = time.time()
+        tried_at, strikes = job.tried_at, job.strikes
+        called = error.reason in OUTAGE and not isinstance(error, PausedError)
+        if called:
+            strikes += error.reason in _SUSPECT and tried_at is not None and self._answered_at > tried_at
+            if strikes >= _STRIKES:
+                return False
+            tried_at, wait = now, max(error.retry_after, 0.5 * 2**strikes)
+            self._back_off(error, began, now)
+        elif isinstance(error, PausedError):
+            wait = error.retry_after
+            self._resume_at = max(self._resume_at, now + wait)
+        elif error.reason == "budget" and job.kind == "complaint":  # they have a share of their own
+            wait = error.retry_after or _BUDGET_WAIT
+        elif error.reason == "budget":
+            wait = 0.0
+            with self._lock:
+                if self._booked_at < began:
+                    self._broke_until = now + (error.retry_after or _BUDGET_WAIT)
+        else:
+            return False
+
+        def postpone(tx: Tx) -> None:
+            meter.close(tx)
+            judge_jobs.postpone(tx, job.id, now + wait, tried_at, strikes)
+            if called:
+                _note_fault(tx, error)
+
+        self._persist(postpone)
+        return True
+
+    def _back_off(self, error: CallError, began: float, now: float) -> None:
+        with self._lock:
+            if began >= self._failed_at:
+                self._failures, self._failed_at = self._failures + 1, now
+            lone = self._failures == 1 and error.reason in _SUSPECT
+            longest = _LONGEST_FREE_BACKOFF if isinstance(error, UnreachableError) else _LONGEST_BACKOFF
+            backoff = 0 if lone else min(longest, 0.3 * 1.6 ** min(self._failures, 20))
+            self._resume_at = max(self._resume_at, now + max(backoff, error.retry_after))
+        if not lone:
+            self._log(error)
+
+    def _answered(self) -> None:
+        with self._lock:
+            if self._failures > 1 and self._logged.intersection(OUTAGE):
+                log.info("The judge answers again.")
+                self._logged.difference_update(OUTAGE)
+            self._failures, self._answered_at = 0, time.time()
+
+    def _log(self, error: CallError) -> None:
+        """Once for each reason; the counters say how often."""
+        if error.reason not in self._logged:
+            self._logged.add(error.reason)
+            log.error("The judge gives no verdict: %s. %s", error.detail, FIXES[error.reason])
+
+    def _persist(self, write: Callable[[Tx], None]) -> None:
+        """Wait for the store, since a verdict has been paid for."""
+        while not self._stopped.is_set():
+            try:
+                with self._db.write() as tx:
+                    write(tx)
+                return
+            except StoreUnavailableError:
+                self._stopped.wait(_POLL)
+
+
+def _drop(tx: Tx, job: ClaimedJob, reason: str) -> None:
+    if judge_jobs.end(tx, job.id) and job.kind == "sample":
+        tx.count("judge_skipped_total", job.service, reason)
+
+
+def _note_fault(tx: Tx, error: CallError) -> None:
+    condition = records.load(tx, JudgeState)
+    condition.fault, condition.faults = NoVerdict(error.reason, error.detail), condition.faults + 1
+    records.save(tx, condition)

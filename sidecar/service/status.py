@@ -1,0 +1,141 @@
+"""Why is nothing being judged? The funnel, with a reason and a fix for each loss."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from sidecar.model.interaction import Record
+from sidecar.model.metrics import METRICS, Notice, Sample
+
+# For each counter of losses: the stage that they did not reach, and for each reason what it means and what to do.
+LOSSES: dict[str, tuple[str, dict[str, str]]] = {
+    "requests_refused_total": (
+        "spans",
+        {
+            "undecodable": "Requests were not valid OTLP. Check the exporter's protocol and URL, and its log.",
+            "too_large": "Requests were too large, and are lost. Lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE, or raise "
+            "ingest.max_body_mb.",
+            "unsupported": "Requests had a method, type or compression that OTLP/HTTP does not use. Send protobuf or "
+            "JSON, plain or with gzip.",
+            "unauthorized": "Requests lacked the ingest token or came by another host name, and exporters do not "
+            'retry those. Set OTEL_EXPORTER_OTLP_HEADERS="authorization=Bearer%20TOKEN" in the app.',
+            "wrong_path": "Requests went to a wrong path, and are lost. OTEL_EXPORTER_OTLP_ENDPOINT has no "
+            "path; OTEL_EXPORTER_OTLP_TRACES_ENDPOINT ends in /v1/traces.",
+            "backlog": "Senders were asked to retry, because the spool was full. Check the store, give the sidecar "
+            "more CPU, or raise ingest.max_spool_mb.",
+            "disk": "Senders were asked to retry, because the disk was full or failing. Free some space, and lower "
+            "retention.max_mb.",
+        },
+    ),
+    "spans_dropped_total": (
+        "spans",
+        {
+            "invalid": "Spans had no valid ids. Check that logs go to /v1/logs and traces to /v1/traces.",
+            "trace_too_large": "Spans belonged to a trace over the limit. Raise ingest.max_spans_per_trace.",
+            "spool_damaged": "Spans in the spool failed their checksum after a restart. Check the disk.",
+        },
+    ),
+    "traces_dropped_total": (
+        "interactions",
+        {
+            "no_model_call": "Traces held no model call, as is usual for health checks. If they should, instrument "
+            "the model client, or name its attributes under [mapping].",
+            "own_traffic": "Traces came from the judge or the release gate, and are never evaluated. Nothing to do.",
+            "excluded": "Traces were left out by the [mapping] settings. Change those if that is not meant.",
+            "set_aside": "Traces broke the reader or a check. The log says where; they are kept for a day in "
+            "set-aside/ in the data folder.",
+        },
+    ),
+    "interactions_dropped_total": (
+        "checked",
+        {
+            "duplicate": "Interactions were sent again, and counted once. Nothing to do.",
+            "late": "Spans came after their trace was evaluated. If many do, raise ingest.settle_seconds above the "
+            "exporter's delay.",
+            "open_tool_call": "Requests ended on a tool call with no answer after it. If your tools run long, raise "
+            "ingest.max_wait_seconds.",
+        },
+    ),
+    "no_content_total": (
+        "with_content",
+        {
+            "not_captured": "Responses came without their text. In the app, set "
+            "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY, or your instrumentation's own switch.",
+            "cut_telemetry": "The app's SDK cut or dropped the answer. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT, and "
+            "unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT.",
+        },
+    ),
+    "judge_skipped_total": (
+        "sampled",
+        {
+            "no_judge": "No judge is named. Set judge.model, with judge.api_key or judge.base_url.",
+            "no_content": "Responses had no text to judge. Turn on content capture in the app.",
+            "app_error": "Requests failed, so there was no answer to judge. The app_error check counts them.",
+            "not_sampled": "Responses were not drawn for the sample. To judge more, raise judge.sample_rate.",
+            "budget": "The budget lowered the sample. Raise judge.max_calls_per_hour or judge.max_tokens_per_day.",
+            "shed": "Drawn responses were let go at random, because the judge fell behind. Check the judge's errors "
+            "and its speed.",
+            "gone": "Drawn responses were pruned or erased before their turn. Raise retention.max_mb.",
+        },
+    ),
+    "judge_errors_total": (
+        "judged",
+        {
+            "auth": "The judge's server refused the key. Check judge.api_key.",
+            "model": "The judge's server does not know the model. Check judge.model and judge.base_url.",
+            "rate_limit": "The judge's server limited our calls, which are tried again. Check the account's quota.",
+            "timeout": "Judge calls took too long, and are tried again. Raise judge.timeout_seconds.",
+            "unavailable": "The judge's server could not be reached or failed. Check judge.base_url and the server.",
+            "rejected": "The judge's server rejected requests, often for their length. The log has its reason.",
+            "cut_off": "Replies were cut off. Raise judge.max_output_tokens.",
+            "refused": "The judge declined to score. Those cases go to review.",
+            "unreadable": "Replies held no valid scores. Those cases go to review; a stronger model makes fewer.",
+        },
+    ),
+    "queue_dropped_total": (
+        "queued",
+        {"queue_full": "Triage was full, so its least urgent entries went. Review more."},
+    ),
+}
+
+
+class Loss(Record, frozen=True):
+    stage: str
+    reason: str
+    count: int
+    fix: str
+
+
+class Status(Record, frozen=True):
+    ready: bool
+    pending_traces: int  # on this instance
+    funnel: dict[str, int]
+    drops: list[Loss]
+    notices: list[Notice]
+
+
+def status(counts: Iterable[Sample], notices: Sequence[Notice], *, ready: bool, pending: int) -> Status:
+    totals: Counter[str] = Counter()
+    reasons: Counter[tuple[str, str]] = Counter()
+    for sample in counts:
+        totals[sample.name] += int(sample.value)
+        if sample.name in LOSSES:
+            reason = sample.labels[-1] if "reason" in METRICS[sample.name].labels else "queue_full"
+            reasons[sample.name, reason] += int(sample.value)
+    funnel = {
+        "spans": totals["spans_total"],
+        "traces": totals["traces_total"],
+        "interactions": totals["responses_total"] + totals["interactions_dropped_total"],
+        "checked": totals["responses_total"],
+        "with_content": totals["responses_total"] - totals["no_content_total"],
+        "sampled": totals["sampled_total"],
+        "judged": totals["judged_total"],
+        "queued": totals["queued_total"],
+    }
+    drops = [
+        Loss(stage, reason, reasons[name, reason], fix)
+        for name, (stage, fixes) in LOSSES.items()
+        for reason, fix in fixes.items()
+        if reasons[name, reason]
+    ]
+    found = sorted(notices, key=lambda notice: ("error", "warning", "info").index(notice.level))
+    return Status(ready, pending, funnel, drops, found)

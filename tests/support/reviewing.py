@@ -1,0 +1,92 @@
+"""A review desk on a real store, with a clock that the test moves."""
+
+from random import Random
+
+from sidecar.config import Settings
+from sidecar.masking.masker import Masker
+from sidecar.model.interaction import Failure
+from sidecar.model.review import Answer, CaseFilter
+from sidecar.model.verdict import Judged, Score, Verdict
+from sidecar.review.reviewing import Reviewing
+from sidecar.sampling.judging import Judging
+from sidecar.store import counters, golden, interactions
+from sidecar.store.labels import Labels
+from tests.support.records import checked
+
+START = 1_800_000_000.0
+
+
+def failing(check="refusal", risk=0.8, detail="declines", **fields):
+    return checked(Failure(check, detail), risk=risk, **fields)
+
+
+class Office:
+    """With `llm`, a judge is named but never started: the test hands in its verdicts."""
+
+    def __init__(self, db, llm=None, model="judge", seed=0, **review):
+        settings = Settings(review=review, judge={"model": model, "base_url": llm.url} if llm else {})
+        self.db = db
+        self.now = START
+        self.judging = Judging(db, settings.judge, Labels(), lambda *judged: self.reviewing.on_judged(*judged))
+        self.reviewing = Reviewing(db, settings, self.judging, Masker(settings.masking), Random(seed))
+
+    def do(self, method, *arguments, **options):
+        """Call a method of the desk that takes a transaction, these arguments and the time."""
+        self.now += 0.001
+        with self.db.write() as tx:
+            return getattr(self.reviewing, method)(tx, *arguments, self.now, **options)
+
+    def send(self, *batch):
+        with self.db.write() as tx:
+            stored = interactions.add(tx, batch, self.now)
+            self.reviewing.on_checked(tx, stored, self.now)
+        return stored
+
+    def verdict(self, score, **fields):
+        scores = {"accuracy": Score(score, "Scripted.", "It", 0, 2, failed=score <= 2)}
+        return Verdict(scores, score < 3.5, self.judging.judge.version, **fields)
+
+    def judge(self, batch, score, weight=1.0):
+        """`score` may be a whole result."""
+        result = self.verdict(score) if isinstance(score, int) else score
+        with self.db.write() as tx:
+            for stored in batch:
+                self.reviewing.on_judged(tx, Judged(stored, result, weight), self.now)
+
+    def next(self, reviewer="ana", **options):
+        return self.do("next", reviewer, **options)
+
+    def submit(self, case, bad, reviewer="ana", **details):
+        return self.do("submit", case.case_id, reviewer, Answer(bad, **details))
+
+    def work(self, reviewer="ana", limit=10_000, is_bad=lambda case: "wrong" in (case.output or "wrong")):
+        """Review until the queue is empty, and give the cases in the order served."""
+        served = []
+        with self.db.write() as tx:
+            while len(served) < limit and (case := self.reviewing.next(tx, reviewer, self.now)):
+                self.now += 0.001
+                self.reviewing.submit(tx, case.case_id, reviewer, Answer(is_bad(case)), self.now)
+                served.append(case)
+        return served
+
+    def listed(self, **wanted):
+        return self.do("browse", CaseFilter(**wanted), limit=200).cases
+
+    def stage(self, name):
+        return next((stage for stage in self.do("trust", "shop").stages if stage.stage == name), None)
+
+    def gauge(self, name, *labels):
+        with self.db.read() as tx:
+            return {(s.name, s.labels): s.value for s in self.reviewing.figures(tx, self.now)}.get((name, labels))
+
+    def counter(self, name, *labels):
+        with self.db.read() as tx:
+            return {(s.name, s.labels): s.value for s in counters.totals(tx)}.get((name, labels), 0)
+
+    def notices(self):
+        with self.db.read() as tx:
+            return list(self.reviewing.notices(tx, self.now))
+
+    def golden(self):
+        with self.db.read() as tx:
+            return golden.load(tx)
