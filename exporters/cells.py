@@ -2,21 +2,17 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Sequence
 
 import msgspec
 
-# Text that already has apostrophes before such a start gets one more, so that an import can always take one off.
-_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@＝＋－＠])")
+from sidecar.model.text import escape_formula
 
 
 def _cell(value: object) -> object:
     if isinstance(value, bool | list | tuple | dict):
         return msgspec.json.encode(value).decode()
-    if isinstance(value, str) and _FORMULA.match(value):
-        return f"'{value}"
-    return value
+    return escape_formula(value) if isinstance(value, str) else value
 
 
 def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:

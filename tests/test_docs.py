@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from sidecar.checks.checker import BUILT_IN
 from sidecar.cli.main import app
 from sidecar.config import Settings
+from sidecar.model.losses import LOSSES
 from sidecar.model.metrics import METRICS
-from sidecar.service.status import LOSSES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "alerts" / "runbook.md"]

@@ -1,6 +1,5 @@
 """Calibration in the caller's own process: on a file, or of a candidate judge beside the current one."""
 
-import threading
 import time
 import tomllib
 from collections import Counter
@@ -8,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from msgspec.structs import astuple
 from pydantic import ValidationError
 
 from sidecar.calibration.report import report
@@ -15,10 +15,9 @@ from sidecar.calibration.trial import Question, Trial, choose, questions
 from sidecar.checks.checker import Checker
 from sidecar.config import Settings, describe
 from sidecar.config.judge import JudgeSettings
-from sidecar.golden.edits import masked
 from sidecar.judge.judge import Judge
 from sidecar.masking.masker import Masker
-from sidecar.model.calibration import CalibrationReport, JudgeComparison, Labelled, MistakeChange, Progress, TrialResult
+from sidecar.model.calibration import CalibrationReport, JudgeComparison, Labelled, MistakeChange, TrialResult
 from sidecar.model.errors import UserError
 from sidecar.model.golden import GoldenCase
 from sidecar.stats.roc import mcnemar
@@ -56,31 +55,31 @@ class LocalCalibration:
             raise UserError(f"{NO_CASES} Each row needs an output and a label.")
         labelled = (Labelled(c.id, c.interaction.service, c.label_word == "bad", "") for c in usable.values())
         masker = Masker(settings.masking)
-        chosen = [masked(usable[case.id], masker) for case in choose(labelled, max_cases)]
+        chosen = [masker.case(usable[case.id]) for case in choose(labelled, max_cases)]
         self.planned = questions(chosen, settings.calibration.defects_per_kind)
         self.available = len(usable)
         self._settings = settings
         self._checker = Checker(settings.checks)
 
-    def calibrate(self, judge: Judge, show: Callable[[Progress], object]) -> CalibrationReport:
+    def calibrate(self, judge: Judge, show: Callable[[int, int], object]) -> CalibrationReport:
         return self._report(self._run(judge, show, ()))
 
-    def compare(self, current: Judge, candidate: Judge, show: Callable[[Progress], object]) -> JudgeComparison:
+    def compare(self, current: Judge, candidate: Judge, show: Callable[[int, int], object]) -> JudgeComparison:
         total = 2 * len(self.planned)
-        old = self._run(current, lambda at: show(Progress(at.done, total)), ())
+        old = self._run(current, lambda done, _: show(done, total), ())
         # Where only thresholds differ, asking again would add nothing but noise.
         asked_alike = old.judge.version == candidate.version and _asking(current) == _asking(candidate)
         known = list(old.outcomes.values()) if asked_alike else []
-        new = self._run(candidate, lambda at: show(Progress(at.total + at.done, total)), known)
+        new = self._run(candidate, lambda done, of: show(of + done, total), known)
         reports = self._report(old), self._report(new)
         changes = _changes(old, new)
         return JudgeComparison(
             *reports, changes, _verdict(changes) if all(r.complete for r in reports) else "inconclusive"
         )
 
-    def _run(self, judge: Judge, show: Callable[[Progress], object], known: Sequence[TrialResult]) -> Trial:
-        trial = Trial(judge, self._checker, self.planned, known)
-        trial.run(judge.assess, judge.settings.concurrency, lambda: show(trial.progress()), threading.Event())
+    def _run(self, judge: Judge, show: Callable[[int, int], object], known: Sequence[TrialResult]) -> Trial:
+        trial = Trial(judge, self._checker, self.planned, known, judge.settings.concurrency)
+        trial.run(judge.assess, lambda: show(*astuple(trial.progress())))
         return trial
 
     def _report(self, trial: Trial) -> CalibrationReport:

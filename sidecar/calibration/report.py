@@ -9,8 +9,8 @@ from statistics import fmean
 from sidecar.calibration.defects import KINDS
 from sidecar.calibration.trial import Question, Trial
 from sidecar.config import Settings
-from sidecar.config.judge import CRITERION_THRESHOLD, JudgeSettings
-from sidecar.judge.endpoint import OUTAGE
+from sidecar.judge.calls import OUTAGE
+from sidecar.judge.judge import Judge
 from sidecar.model.calibration import CalibrationReport, JudgeFindings, Recommendation, ScoreGap, Seeded
 from sidecar.model.golden import GoldenCase
 from sidecar.stats import roc
@@ -26,14 +26,13 @@ class _Rated:
     people: dict[str, float]
     scores: dict[str, float]
     mean: float
-    rank: float  # the mean, or less than any threshold if one criterion fails the case by itself
+    rank: float
 
 
-def _rated(case: GoldenCase, scores: dict[str, float], judge: JudgeSettings) -> _Rated:
+def _rated(case: GoldenCase, scores: dict[str, float], judge: Judge) -> _Rated:
     mean = sum(scores.values()) / len(scores)
-    low = any(value < judge.thresholds.get(name, CRITERION_THRESHOLD) for name, value in scores.items())
     people = case.label.scores if case.label else {}
-    return _Rated(case, case.label_word == "bad", people, scores, mean, mean - 5 if low else mean)
+    return _Rated(case, case.label_word == "bad", people, scores, mean, judge.rank(scores))
 
 
 def _ranks(rated: Sequence[_Rated]) -> tuple[list[float], list[float]]:
@@ -89,7 +88,7 @@ def _recommend(rated: Sequence[_Rated], current: float, settings: Settings) -> t
     checked, now = roc.confusion(*checking, threshold), roc.confusion(*checking, current)
     assert checked.miss and checked.false_alarm and now.miss
     found = Recommendation(threshold, sum(map(len, choosing)), checked, now, checked.miss.value <= goal)
-    if now.miss.value <= goal and (not found.holds or now.good_failed <= checked.good_failed):
+    if now.miss.value <= goal and (not found.holds or now.false_alarms <= checked.false_alarms):
         return (
             found,
             f"Keep judge.threshold = {current:g}: it meets the miss-rate goal, and {threshold:g} did no better.",
@@ -118,7 +117,7 @@ def _seeded(trial: Trial, planned: Sequence[Question]) -> tuple[Seeded, ...]:
 def _findings(trial: Trial, planned: Sequence[Question], settings: Settings) -> JudgeFindings:
     judge, goals = trial.judge.settings, settings.review
     rated = [
-        _rated(q.case, trial.outcomes[q.key].scores, judge)
+        _rated(q.case, trial.outcomes[q.key].scores, trial.judge)
         for q in planned
         if not q.defect and trial.passed(q.key) is not None
     ]
@@ -179,9 +178,9 @@ def report(trial: Trial, available: int, settings: Settings, now: float) -> Cali
         chosen=len(cases),
         judged=sum(trial.passed(key) is not None for key in cases),
         errors=dict(sorted(errors.items())),
-        over_budget=unasked if trial.out_of_budget else 0,
-        not_tried=0 if trial.out_of_budget else unasked,
-        outage=trial.outage if lost else None,
+        over_budget=unasked if trial.runner.out_of_budget else 0,
+        not_tried=0 if trial.runner.out_of_budget else unasked,
+        outage=trial.runner.outage if lost else None,
         complete=not unasked and lost <= len(trial.outcomes) / 10,
         overall=_findings(trial, trial.planned, settings),
         services={service: _findings(trial, by_service[service], settings) for service in sorted(largest)},

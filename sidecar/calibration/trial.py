@@ -1,7 +1,6 @@
 """Puts labelled cases, and defects seeded into the good ones, to a judge. It needs no store."""
 
-import threading
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
@@ -10,15 +9,14 @@ from msgspec.structs import replace
 
 from sidecar.calibration import defects
 from sidecar.checks.checker import Checker
-from sidecar.judge.endpoint import OUTAGE
+from sidecar.judge.batch import NOT_ASKED, BatchRunner
+from sidecar.judge.calls import OUTAGE
 from sidecar.judge.judge import Judge
 from sidecar.model.calibration import Labelled, Progress, TrialResult
 from sidecar.model.golden import GoldenCase
 from sidecar.model.golden_row import digest
 from sidecar.model.interaction import Interaction
-from sidecar.model.verdict import NoVerdict, Score, Verdict
-
-_GIVE_UP_AFTER = 5  # errors in a row that say nothing about their case
+from sidecar.model.verdict import NoVerdict, Verdict, values_of
 
 Key = tuple[str, str | None]  # a case's digest, and a kind of defect
 Assess = Callable[[Interaction], Verdict | NoVerdict]
@@ -62,7 +60,12 @@ def questions(cases: Sequence[GoldenCase], defects_per_kind: int) -> list[Questi
 
 class Trial:
     def __init__(
-        self, judge: Judge, checker: Checker, planned: Sequence[Question], known: Iterable[TrialResult] = ()
+        self,
+        judge: Judge,
+        checker: Checker,
+        planned: Sequence[Question],
+        known: Iterable[TrialResult],
+        concurrency: int,
     ) -> None:
         """`known` are the outcomes of an earlier run of the same version of the judge, which this one goes on from."""
         self.judge = judge
@@ -70,16 +73,14 @@ class Trial:
         self._checker = checker
         wanted = {question.key for question in planned}
         self.outcomes = {key: found for found in known if (key := (found.digest, found.defect)) in wanted}
-        self.out_of_budget = False
-        self.outage: str | None = None
-        self._failures = 0
+        self.runner = BatchRunner(concurrency)
 
     def passed(self, key: Key) -> bool | None:
         """By today's thresholds. None if there is no verdict."""
         outcome = self.outcomes.get(key)
         if outcome is None or outcome.error:
             return None
-        return not self.judge.fails({name: Score(value) for name, value in outcome.scores.items()})
+        return not self.judge.fails(outcome.scores)
 
     def unasked(self) -> list[Question]:
         """To fail a defect says nothing if the judge fails the answer without it, so those are never asked."""
@@ -93,65 +94,32 @@ class Trial:
     def progress(self) -> Progress:
         return Progress(len(self.planned) - len(self.unasked()), len(self.planned))
 
-    def run(self, assess: Assess, workers: int, tick: Callable[[], object], stop: threading.Event) -> None:
-        """Until all is asked, the budget is out, the judge is down or `stop` is set. `tick` is called now and then."""
+    def run(self, assess: Assess, tick: Callable[[], object]) -> None:
+        """Until all is asked or the runner stops. `tick` is called now and then."""
+
+        def ask(due: list[Question]) -> None:
+            answers = self.runner.run(lambda one: self.runner.ask(lambda: assess(one.interaction)), due, tick=tick)
+            for question, result in answers:
+                self._note(question, result)
+
         # Last, so that a few cases that always time out cannot hold up the rest.
         again = [q for q in self.planned if (found := self.outcomes.get(q.key)) and found.error in OUTAGE]
-        self._ask_all([q for q in self.unasked() if not q.defect], assess, workers, tick, stop)
-        self._ask_all(self._defects_due(), assess, workers, tick, stop)
-        self._ask_all(again, assess, workers, tick, stop)
-        self._ask_all(self._defects_due(), assess, workers, tick, stop)
-        if self.out_of_budget and workers > 1:  # calls under way held tokens, most of which they have given back
-            self.out_of_budget = False
-            self.run(assess, 1, tick, stop)
+        ask([q for q in self.unasked() if not q.defect])
+        ask(self._defects_due())
+        ask(again)
+        ask(self._defects_due())
 
     def _defects_due(self) -> list[Question]:
         return [q for q in self.unasked() if q.defect and self.passed((q.key[0], None))]
 
-    def _ask_all(
-        self, due: list[Question], assess: Assess, workers: int, tick: Callable[[], object], stop: threading.Event
-    ) -> None:
-        waiting = deque(due)
-        lock = threading.Lock()
-        raised: list[Exception] = []
-
-        def take() -> Question | None:
-            with lock:
-                halted = raised or stop.is_set() or self.out_of_budget or self._failures >= _GIVE_UP_AFTER
-                return waiting.popleft() if waiting and not halted else None
-
-        def work() -> None:
-            try:
-                while question := take():
-                    self._note(question, assess(question.interaction))
-            except Exception as error:
-                raised.append(error)
-
-        # Daemons and not a pool, whose threads would hold up the exit for as long as a call takes.
-        threads = [threading.Thread(target=work, name="calibration", daemon=True) for _ in due[:workers]]
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            while thread.is_alive():
-                thread.join(0.25)
-                tick()
-        if raised:
-            raise raised[0]
-
     def _note(self, question: Question, result: Verdict | NoVerdict) -> None:
         if isinstance(result, Verdict):
-            self._failures = 0
-            scores = {name: score.value for name, score in result.scores.items()}
+            scores = values_of(result.scores)
             flagged = bool(question.defect) and bool(
                 self._flags(question.interaction) - self._flags(question.case.interaction)
             )
             self.outcomes[question.key] = TrialResult(*question.key, scores=scores, flagged=flagged)
-        elif result.reason == "budget":
-            self.out_of_budget = True
-        else:
-            if result.reason in OUTAGE:
-                self._failures += 1
-                self.outage = result.detail or result.reason
+        elif result is not NOT_ASKED:
             self.outcomes[question.key] = TrialResult(*question.key, error=result.reason)
 
     def _flags(self, interaction: Interaction) -> set[str]:

@@ -1,13 +1,12 @@
 """Checks that users write: a function of an Interaction, named in the settings."""
 
-import importlib
 import inspect
-import runpy
 from collections.abc import Callable
 from typing import Any
 
 from sidecar.checks.finding import CheckResult, Finding
 from sidecar.checks.options import CheckSetup
+from sidecar.config.functions import load_function
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import Interaction
 
@@ -35,18 +34,14 @@ def load_check(name: str, target: str) -> Callable[[Interaction, CheckSetup], Ch
 
 
 def _load(setting: str, target: str) -> Callable[[Interaction], Any]:
-    source, _, attribute = target.rpartition(":")
-    if not source:
-        raise UserError(f"Bad setting {setting}: write it as file.py:function or module:function.")
     try:
-        names = runpy.run_path(source) if source.endswith(".py") else vars(importlib.import_module(source))
-    except (Exception, SystemExit) as error:
-        raise UserError(f"Bad setting {setting}: cannot load {source}: {type(error).__name__}: {error}") from None
-    function: Callable[[Interaction], Any] | None = names.get(attribute)
-    if function is None or not callable(function) or inspect.iscoroutinefunction(function):
-        raise UserError(f"Bad setting {setting}: {source} has no plain function named {attribute}.")
+        function = load_function(target)
+    except ValueError as error:
+        raise UserError(f"Bad setting {setting}: {error}.") from None
+    if inspect.iscoroutinefunction(function):
+        raise UserError(f"Bad setting {setting}: {target} must be a plain function, and not an async one.")
     try:
         inspect.signature(function).bind(None)
     except (TypeError, ValueError):
-        raise UserError(f"Bad setting {setting}: {attribute} must take one argument, the interaction.") from None
+        raise UserError(f"Bad setting {setting}: {target} must take one argument, the interaction.") from None
     return function

@@ -2,8 +2,6 @@
 
 import io
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,10 +9,11 @@ import typer
 
 from sidecar.cli.files import read_file
 from sidecar.cli.options import DEFAULT_URL, Config, Token, Url, settings_from
+from sidecar.cli.progress import progress_bar
 from sidecar.model.errors import UserError
 
 if TYPE_CHECKING:
-    from sidecar.model.calibration import CalibrationReport, CalibrationState, Progress
+    from sidecar.model.calibration import CalibrationReport, CalibrationState
 
 app = typer.Typer()
 
@@ -64,11 +63,13 @@ def calibrate(
 
     from sidecar.calibration.local import LocalCalibration, candidate_settings
     from sidecar.golden.files import read_cases
-    from sidecar.judge.judge import Judge
+    from sidecar.judge.llm import LlmJudge
 
     settings = settings_from(config)
-    judge = Judge(settings.judge)
-    rival = Judge(candidate_settings(settings.judge, candidate, candidate_model, candidate_key)) if comparing else None
+    judge = LlmJudge(settings.judge)
+    rival = (
+        LlmJudge(candidate_settings(settings.judge, candidate, candidate_model, candidate_key)) if comparing else None
+    )
     if file is not None:
         content, name = read_file(file)
     else:
@@ -80,11 +81,11 @@ def calibrate(
     if unusable := len(cases) - bench.available:
         typer.echo(f"Left out for want of an answer or a label: {unusable} of {len(cases)}.", err=True)
     if rival is None:
-        with _progress() as show:
+        with progress_bar("Judging") as show:
             report = bench.calibrate(judge, show)
         typer.echo(text.as_json(report) if as_json else text.report(report, None))
         raise typer.Exit(0 if report.complete and report.judged else INCOMPLETE)
-    with _progress() as show:
+    with progress_bar("Judging") as show:
         comparison = bench.compare(judge, rival, show)
     typer.echo(text.as_json(comparison) if as_json else text.comparison(comparison))
     raise typer.Exit(INCOMPLETE if comparison.verdict == "inconclusive" else 0)
@@ -110,34 +111,11 @@ def _latest(url: str, token: str | None) -> "CalibrationReport":
 
 def _in_sidecar(url: str, token: str | None) -> "CalibrationReport":
     state, pause = _state(url, token, "POST"), 0.1
-    with _progress() as show:
+    with progress_bar("Judging") as show:
         while state.running:
-            show(state.running)
+            show(state.running.done, state.running.total)
             time.sleep(pause := min(1.5 * pause, 1))
             state = _state(url, token)
     if state.last_run is None:
         raise UserError("The run was interrupted; the sidecar's log may say why. Run it again to go on from there.")
     return state.last_run
-
-
-@contextmanager
-def _progress() -> Iterator[Callable[["Progress"], None]]:
-    """A bar on a terminal, and a line every ten seconds in a log."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn
-    from rich.progress import Progress as Bar
-
-    console = Console(stderr=True)
-    said = float("-inf")
-    columns = (*Bar.get_default_columns(), MofNCompleteColumn())
-    with Bar(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Judging", total=None)
-
-        def show(at: "Progress") -> None:
-            nonlocal said
-            bar.update(task, completed=at.done, total=at.total)
-            if not console.is_terminal and time.monotonic() - said > 10:
-                said = time.monotonic()
-                typer.echo(f"Judging: {at.done} of {at.total}", err=True)
-
-        yield show

@@ -1,11 +1,10 @@
 """Calibration reports for the terminal."""
 
-import time
-
 import msgspec
 
 from sidecar.model.calibration import CalibrationReport, JudgeComparison, JudgeConfusion, JudgeFindings, Rate, RocPoint
 from sidecar.model.errors import UserError
+from sidecar.model.times import utc
 
 _IDS_SHOWN = 5
 _ROC_ROWS = 12
@@ -48,8 +47,8 @@ def _coverage(found: CalibrationReport) -> list[str]:
 def _matrix(counts: JudgeConfusion) -> list[str]:
     return [
         _line("", f"{'Judge fails':>12}{'Judge passes':>14}"),
-        _line("People: bad", f"{counts.bad_failed:>12}{counts.bad_passed:>14}"),
-        _line("People: good", f"{counts.good_failed:>12}{counts.good_passed:>14}"),
+        _line("People: bad", f"{counts.caught:>12}{counts.missed:>14}"),
+        _line("People: good", f"{counts.false_alarms:>12}{counts.cleared:>14}"),
         "",
         _line("Miss rate", _rate(counts.miss)),
         _line("False alarms", _rate(counts.false_alarm)),
@@ -103,7 +102,7 @@ def report(whole: CalibrationReport, service: str | None) -> str:
         raise UserError(f"The report has no service {service}. It has {', '.join(map(repr, whole.services))}.")
     found = whole.overall if service is None else whole.services[service]
     head = _coverage(whole)
-    head[0] += time.strftime(", %Y-%m-%d %H:%M UTC", time.gmtime(whole.made_at))
+    head[0] += f", {utc(whole.made_at)}"
     if not whole.judged:
         return _joined(head)
     if service is not None:

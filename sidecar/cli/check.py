@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sidecar.cli.options import Config, settings_from
-from sidecar.model.errors import UserError
+from sidecar.cli.options import Config, column_mapping, settings_from
 
 app = typer.Typer()
 
@@ -23,10 +22,4 @@ def check(
     """Check the answers in log files, and show what failed."""
     from sidecar.cli.check_files import check_files
 
-    mapping = {}
-    for pair in columns or ():
-        field, _, column = pair.partition("=")
-        if not column:
-            raise UserError(f"--map takes FIELD=COLUMN, such as output=bot_reply, not {pair!r}.")
-        mapping[field.strip()] = column.strip()
-    check_files(files, mapping, settings_from(config), as_json)
+    check_files(files, column_mapping(columns), settings_from(config), as_json)

@@ -1,12 +1,11 @@
 """The work of `sidecar check`: reads files with a progress bar, and prints JSON lines or the table."""
 
-import gzip
 import sys
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from io import BufferedReader
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO
 
 import msgspec
 from rich.console import Console
@@ -14,6 +13,7 @@ from rich.progress import Progress
 
 from sidecar.checks.checker import Checker
 from sidecar.cli.check_table import FailureTable
+from sidecar.cli.files import open_file
 from sidecar.config import Settings
 from sidecar.masking.masker import Masker
 from sidecar.model.errors import UserError
@@ -68,22 +68,16 @@ def _read(
     paths: Sequence[Path], columns: Mapping[str, str], settings: Settings, progress: Progress
 ) -> Iterator[tuple[str, Interaction]]:
     traces: dict[str, list[Span]] = {}
-    try:
-        task = progress.add_task("Checking", total=sum((path := each).stat().st_size for each in paths) or None)
-        for path in paths:
-            with path.open("rb") as raw:
-                file = raw if progress.disable else progress.wrap_file(raw, task_id=task)
-                name = str(path).removesuffix(".gz")
-                if path.suffix == ".gz":
-                    file = cast(BinaryIO, gzip.GzipFile(fileobj=file))
-                buffered = BufferedReader(file)  # type: ignore[type-var]
-                opening = buffered.peek(64)[:64].lstrip(b"\xef\xbb\xbf{ \t\r\n")
-                if name.endswith(".pb") or opening.startswith(_OTLP_KEYS):
-                    _add_spans(buffered, name, traces)
-                else:
-                    yield from read_log(buffered, name, columns)
-    except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
+    task = progress.add_task("Checking", total=sum(path.stat().st_size for path in paths if path.exists()) or None)
+    watch = partial(progress.wrap_file, task_id=task)
+    for path in paths:
+        with open_file(path) if progress.disable else open_file(path, watch) as file:
+            name, buffered = str(path).removesuffix(".gz"), BufferedReader(file)  # type: ignore[type-var]
+            opening = buffered.peek(64)[:64].lstrip(b"\xef\xbb\xbf{ \t\r\n")
+            if name.endswith(".pb") or opening.startswith(_OTLP_KEYS):
+                _add_spans(buffered, name, traces)
+            else:
+                yield from read_log(buffered, name, columns)
     if traces:
         from sidecar.read.traces import TraceReader
 

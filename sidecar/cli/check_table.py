@@ -9,6 +9,7 @@ from rich.table import Table
 
 from sidecar.masking.masker import Masker
 from sidecar.model.interaction import Checked
+from sidecar.model.text import one_line
 
 _EXAMPLES = 3
 
@@ -36,7 +37,7 @@ class FailureTable:
             self._flags[failure.check] += failure.flags
             if len(examples := self._examples[failure.check]) < _EXAMPLES:
                 detail = self._masker.mask(checked).failures[index].detail
-                examples.append(_printable(f"{self._masker.text(name)}: {detail}"))
+                examples.append(one_line(f"{self._masker.text(name)}: {detail}", 1000))
 
     def show(self, console: Console) -> None:
         table = Table("Check", box=box.SIMPLE_HEAD, pad_edge=False)
@@ -67,8 +68,3 @@ class FailureTable:
 
 def _share(count: int, total: int) -> str:
     return "<0.1%" if 0 < count < total / 1000 else f"{count / total:.1%}"
-
-
-def _printable(text: str) -> str:
-    """One line, with nothing that a terminal would obey."""
-    return "".join(character if character.isprintable() else " " for character in " ".join(text.split()))

@@ -6,6 +6,7 @@ from typing import Any
 import httpx2
 
 from sidecar.model.errors import UserError
+from sidecar.model.text import fits_a_header
 from sidecar.web.access import is_local
 
 
@@ -21,7 +22,7 @@ def call(
     timeout: float | None = 120,
 ) -> httpx2.Response:
     """Make one request, and turn any failure into a message. Parameters that are None are left out."""
-    if token and not (token.isascii() and token.isprintable()):
+    if token and not fits_a_header(token):
         raise UserError("A token holds only printable ASCII characters.")
     try:
         response = httpx2.request(

@@ -5,19 +5,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from sidecar.cli.gate_options import (
-    APP,
-    REPORTS,
-    SCORING,
-    AsJson,
-    Junit,
-    Markdown,
-    Repeats,
-    RunFlags,
-    option,
-    with_run_flags,
-)
+from sidecar.cli import gate_options as flag
 from sidecar.cli.options import Config, settings_from
+from sidecar.cli.progress import progress_bar
+from sidecar.gate.options import Options
 
 app = typer.Typer()
 gate = typer.Typer(help="Test a release against the golden set.", no_args_is_help=True)
@@ -25,20 +16,50 @@ app.add_typer(gate, name="gate")
 
 
 @gate.command()
-@with_run_flags
 def run(
-    flags: RunFlags,
+    context: typer.Context,
     golden: Annotated[Path, typer.Argument(help="From `sidecar golden export`: JSONL, JSON or CSV.")],
     recorded_prompt: Annotated[
-        bool, option(APP, "--recorded-prompt", help="With --app-model: send each case's recorded prompts and contexts.")
+        bool,
+        flag.option(
+            flag.APP, "--recorded-prompt", help="With --app-model: send each case's recorded prompts and contexts."
+        ),
     ] = False,
-    repeats: Repeats = 1,
+    repeats: flag.Repeats = 1,
     tools: Annotated[
         Literal["exact", "in-order", "any-order", "ignore"],
-        option(SCORING, help="How tool calls must match. in-order allows extra ones."),
+        flag.option(flag.SCORING, help="How tool calls must match. in-order allows extra ones."),
     ] = "exact",
-    names_only: Annotated[bool, option(SCORING, "--tool-names-only", help="Do not compare arguments.")] = False,
-    no_judge: Annotated[bool, option(SCORING, "--no-judge", help="Checks and tools only: no references.")] = False,
+    names_only: Annotated[
+        bool, flag.option(flag.SCORING, "--tool-names-only", help="Do not compare arguments.")
+    ] = False,
+    services: flag.Services = None,
+    ids: flag.CaseIds = None,
+    config: Config = None,
+    target: flag.AppTarget = None,
+    app_model: flag.AppModel = None,
+    app_key: flag.AppKey = None,
+    headers: flag.Headers = None,
+    body: flag.RequestBody = None,
+    columns: flag.ReplyColumns = None,
+    system_prompt: flag.SystemPrompt = None,
+    capture: flag.CapturePort = None,
+    capture_wait: flag.CaptureWait = Options.capture_wait,
+    fixtures: flag.FixturesFile = None,
+    concurrency: flag.Concurrency = Options.concurrency,
+    timeout: flag.Timeout = Options.timeout,
+    app_version: flag.AppVersion = None,
+    prompt_version: flag.PromptVersion = None,
+    pass_rate: flag.PassRate = Options.pass_rate,
+    repeat_pass_rate: flag.RepeatPassRate = Options.repeat_pass_rate,
+    criteria: flag.Criteria = None,
+    output: flag.RunFile = None,
+    as_json: flag.AsJson = False,
+    junit: flag.Junit = None,
+    markdown: flag.Markdown = None,
+    no_judge: Annotated[
+        bool, flag.option(flag.SCORING, "--no-judge", help="Checks and tools only: no references.")
+    ] = False,
 ) -> None:
     """Send each golden case to the app, which runs its real tools. Exit 0: pass, 1: fail, 3: inconclusive."""
     from dataclasses import replace
@@ -48,11 +69,11 @@ def run(
     from sidecar.gate.report import of_run
     from sidecar.gate.tools import ToolRule
 
-    settings, cases = settings_from(flags.config), gate_io.golden_cases(golden, flags)
-    options = replace(gate_io.run_options(flags, repeats), judge=not no_judge, tools=ToolRule(tools, not names_only))
-    outputs = gate_io.run_outputs(flags, golden)
-    tested = gate_io.make_app(flags, recorded_prompt)
-    with gate_io.progress_bar("Replaying") as progress:
+    settings, cases = settings_from(config), gate_io.golden_cases(golden, services, ids)
+    options = replace(gate_io.run_options(context.params), judge=not no_judge, tools=ToolRule(tools, not names_only))
+    outputs = gate_io.run_outputs(context.params, golden)
+    tested = gate_io.make_app(target, app_model, app_key, headers, body, system_prompt, recorded_prompt)
+    with progress_bar("Replaying") as progress:
         result = run_gate(cases, tested, options, settings, progress)
     outputs.finish(result, of_run(result))
 
@@ -65,10 +86,10 @@ def compare(
     pairwise: Annotated[
         bool, typer.Option("--pairwise", help="Also have the judge choose between the answers, in both orders.")
     ] = False,
-    output: Annotated[Path | None, option(REPORTS, "--output", "-o", help="Write JSON here.")] = None,
-    as_json: AsJson = False,
-    junit: Junit = None,
-    markdown: Markdown = None,
+    output: Annotated[Path | None, flag.option(flag.REPORTS, "--output", "-o", help="Write JSON here.")] = None,
+    as_json: flag.AsJson = False,
+    junit: flag.Junit = None,
+    markdown: flag.Markdown = None,
     config: Config = None,
 ) -> None:
     """Compare two saved runs. Exit 0: no change or improvement, 1: regression, 3: cannot tell."""
@@ -84,7 +105,7 @@ def compare(
     if pairwise:
         from sidecar.gate.pairwise import prefer
 
-        with gate_io.progress_bar("Choosing") as progress:
+        with progress_bar("Choosing") as progress:
             preferences = prefer(comparing.pair(before, after)[0], settings_from(config), progress)
         result = comparing.compare(before, after, min_change, preferences)
     outputs.finish(result, of_comparison(result))

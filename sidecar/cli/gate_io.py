@@ -3,19 +3,19 @@
 import io
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
+from dataclasses import fields
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import msgspec
 import typer
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
 from sidecar.cli.files import read_file, write_file
-from sidecar.cli.gate_options import RunFlags
+from sidecar.cli.options import column_mapping, pairs
 from sidecar.gate import formats
 from sidecar.gate.apps import App, ChatApp, HttpApp, import_app
 from sidecar.gate.fixtures import read_fixtures
@@ -35,37 +35,33 @@ def opened(path: Path) -> tuple[io.BytesIO, str]:
     return io.BytesIO(content), name
 
 
-def _pairs(option: str, given: Sequence[str] | None, separator: str) -> dict[str, str]:
-    split = [text.partition(separator) for text in given or ()]
-    if not all(name.strip() and value.strip() for name, _, value in split):
-        raise UserError(f"{option} takes a name and a value with {separator!r} between them.")
-    return {name.strip(): value.strip() for name, _, value in split}
+def golden_cases(path: Path, services: Sequence[str] | None, ids: Sequence[str] | None) -> list[GoldenCase]:
+    return select(read_cases(*opened(path)), services or (), ids or ())
 
 
-def golden_cases(path: Path, flags: RunFlags) -> list[GoldenCase]:
-    return select(read_cases(*opened(path)), flags.services or (), flags.ids or ())
+def _path(flags: Mapping[str, Any], name: str) -> Path | None:
+    return Path(flags[name]) if flags[name] else None
 
 
-def run_options(flags: RunFlags, repeats: int) -> Options:
-    return Options(
-        pass_rate=flags.pass_rate,
-        repeats=repeats,
-        repeat_pass_rate=flags.repeat_pass_rate,
-        concurrency=flags.concurrency,
-        timeout=flags.timeout,
-        criteria=tuple(flags.criteria or ()),
-        fixtures=read_fixtures(flags.fixtures),
-        columns=_pairs("--map", flags.columns, "="),
-        capture=flags.capture,
-        capture_wait=flags.capture_wait,
-        app_version=flags.app_version,
-        prompt_version=flags.prompt_version,
-    )
+def run_options(flags: Mapping[str, Any]) -> Options:
+    """From a command's flags, which have the names of the fields."""
+    given = {
+        field.name: flags[field.name] for field in fields(Options) if field.name in flags and field.name != "tools"
+    }
+    given |= {"criteria": tuple(flags["criteria"] or ()), "columns": column_mapping(flags["columns"])}
+    given["fixtures"] = read_fixtures(_path(flags, "fixtures"))
+    return Options(**given)
 
 
-def make_app(flags: RunFlags, recorded_prompt: bool = False) -> App:
-    target, model, key, headers = flags.target, flags.app_model, flags.app_key, flags.headers
-    body, system_prompt = flags.body, flags.system_prompt
+def make_app(
+    target: str | None,
+    model: str | None,
+    key: str | None,
+    headers: Sequence[str] | None,
+    body: str | None,
+    system_prompt: Path | None,
+    recorded_prompt: bool = False,
+) -> App:
     if target is None:
         raise UserError("Name the app with --app: module:function, file.py:function, or a URL.")
     if model is None and (system_prompt or recorded_prompt):
@@ -75,7 +71,7 @@ def make_app(flags: RunFlags, recorded_prompt: bool = False) -> App:
             raise UserError("--app-model, --header and --body need a URL as --app.")
         with redirect_stdout(sys.stderr):
             return import_app(target)
-    sent = ({"Authorization": f"Bearer {key.strip()}"} if key else {}) | _pairs("--header", headers, ":")
+    sent = ({"Authorization": f"Bearer {key.strip()}"} if key else {}) | pairs("--header", headers, ":", "NAME:VALUE")
     if model is None:
         return HttpApp(target, sent, body)
     if body:
@@ -85,23 +81,6 @@ def make_app(flags: RunFlags, recorded_prompt: bool = False) -> App:
     except UnicodeDecodeError:
         raise UserError(f"Save {system_prompt} as UTF-8.") from None
     return ChatApp(target, model, sent, system, recorded_prompt)
-
-
-@contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """On standard error, with whatever the app prints. A log gets a line at every tenth."""
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    task = bar.add_task(title, total=None)
-
-    def update(done: int, total: int) -> None:
-        bar.update(task, completed=done, total=total)
-        if bar.disable and total >= 50 and done % (total // 10) == 0:
-            print(f"{title}: {done:,} of {total:,}", file=sys.stderr)
-
-    with redirect_stdout(sys.stderr), bar:
-        yield update
 
 
 class Outputs:
@@ -149,6 +128,7 @@ class Outputs:
         raise typer.Exit(code)
 
 
-def run_outputs(flags: RunFlags, cases: Path | None) -> Outputs:
-    saved = flags.output or Path("gate-runs", f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.getpid()}.json")
-    return Outputs(flags.as_json, saved, flags.junit, flags.markdown, cases, flags.fixtures)
+def run_outputs(flags: Mapping[str, Any], cases: Path | None) -> Outputs:
+    saved, junit, markdown, fixtures = (_path(flags, name) for name in ("output", "junit", "markdown", "fixtures"))
+    saved = saved or Path("gate-runs", f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.getpid()}.json")
+    return Outputs(flags["as_json"], saved, junit, markdown, cases, fixtures)

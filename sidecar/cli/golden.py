@@ -1,12 +1,11 @@
 """`sidecar golden`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from sidecar.cli.files import read_file, write_file
+from sidecar.cli.files import read_file, write_output
 from sidecar.cli.options import DEFAULT_URL, Token, Url
 
 app = typer.Typer()
@@ -52,11 +51,7 @@ def export(
     }
     response = call(url, token, "GET", "/api/golden", params=parameters)
     headers = response.headers
-    if output is None or str(output) == "-":
-        sys.stdout.buffer.write(response.content)
-        sys.stdout.flush()
-    else:
-        write_file(output, response.content)
+    write_output(output, response.content)
     said = f"Cases exported: {headers.get('X-Golden-Cases')}. Version: {headers.get('X-Golden-Version')}."
     if left_out := headers.get("X-Golden-Left-Out"):
         said += f" Left out: {left_out}."
@@ -87,6 +82,8 @@ def import_file(
             f"Answers with no label, which no export expects: {done['unlabelled']}. "
             "If they are the right answers, add a column label with the value good, and import again."
         )
+    for note in done["notes"]:
+        typer.echo(note)
     if done["ignored_columns"]:
         typer.echo(f"Columns not read: {', '.join(map(repr, done['ignored_columns']))}.")
 

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,3 +28,14 @@ def settings_from(config: Path | None) -> "Settings":
         return load_settings(config)
     except ConfigError as error:
         raise UserError(str(error)) from None
+
+
+def pairs(option: str, given: Sequence[str] | None, separator: str, example: str) -> dict[str, str]:
+    split = [text.partition(separator) for text in given or ()]
+    if not all(name.strip() and value.strip() for name, _, value in split):
+        raise UserError(f"{option} takes {example}.")
+    return {name.strip(): value.strip() for name, _, value in split}
+
+
+def column_mapping(given: Sequence[str] | None) -> dict[str, str]:
+    return pairs("--map", given, "=", "FIELD=COLUMN, such as output=bot_reply")

@@ -1,12 +1,11 @@
 """`sidecar reviews`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from sidecar.cli.files import read_file, write_file
+from sidecar.cli.files import read_file, write_output
 from sidecar.cli.options import DEFAULT_URL, Token, Url
 from sidecar.model.errors import UserError
 
@@ -32,11 +31,7 @@ def export(
         raise UserError(f"{output} exists, and may hold answers. Choose another name, or pass --overwrite.")
     wanted = {"reviewer": reviewer, "count": count, "service": service}
     response = call(url, token, "POST", "/api/reviews/export", json=wanted)
-    if output is None or str(output) == "-":
-        sys.stdout.buffer.write(response.content)
-        sys.stdout.flush()
-    else:
-        write_file(output, response.content)
+    write_output(output, response.content)
     found = response.headers["X-Review-Cases"]
     advice = "Write good, bad or skip in the column verdict, and then run `sidecar reviews import FILE`."
     typer.echo("No case is waiting." if found == "0" else f"Cases exported: {found}. {advice}", err=True)

@@ -5,12 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from sidecar.config.section import Section
+from sidecar.config.section import NonEmpty, Section
 
 Mode = Literal["flag", "risk", "off"]
-Text = Annotated[str, Field(min_length=1)]
 # These names become metric labels and placeholders.
-Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
+LabelName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
 
 
 class CheckOptions(Section):
@@ -21,20 +20,20 @@ class CheckOptions(Section):
     max_chars: PositiveInt = 100_000
     expect_json: bool | None = None  # None: when the request asked for JSON
     json_schema: Path | dict[str, Any] | None = None
-    required_sections: tuple[Text, ...] = ()
-    must_match: tuple[Text, ...] = ()
-    must_not_match: tuple[Text, ...] = ()
-    refusal_patterns: tuple[Text, ...] = ()
-    allowed_links: tuple[Text, ...] = ()
-    allowed_values: tuple[Text, ...] = ()
+    required_sections: tuple[NonEmpty, ...] = ()
+    must_match: tuple[NonEmpty, ...] = ()
+    must_not_match: tuple[NonEmpty, ...] = ()
+    refusal_patterns: tuple[NonEmpty, ...] = ()
+    allowed_links: tuple[NonEmpty, ...] = ()
+    allowed_values: tuple[NonEmpty, ...] = ()
     max_tool_repeats: PositiveInt = 2
     max_latency_seconds: PositiveFloat | None = None
     max_tokens: PositiveInt | None = None
 
 
 class Override(CheckOptions):
-    service: Text | None = None
-    route: Text | None = None
+    service: NonEmpty | None = None
+    route: NonEmpty | None = None
 
     @model_validator(mode="after")
     def _has_a_target(self) -> Self:
@@ -44,11 +43,11 @@ class Override(CheckOptions):
 
 
 class ChecksSettings(CheckOptions):
-    custom: dict[Name, Text] = Field(default_factory=dict)
+    custom: dict[LabelName, NonEmpty] = Field(default_factory=dict)
     overrides: tuple[Override, ...] = ()
 
 
 class MaskingSettings(Section):
     enabled: bool = True
     keep: tuple[Literal["secret", "card", "bank", "national_id", "email", "phone"], ...] = ()
-    patterns: dict[Name, Text] = Field(default_factory=dict)
+    patterns: dict[LabelName, NonEmpty] = Field(default_factory=dict)

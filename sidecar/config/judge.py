@@ -1,22 +1,19 @@
 """Settings of the judge, its sample and its budget."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, SecretStr, field_validator, model_validator
 
-from sidecar.config.section import Section
+from sidecar.config.section import NonEmpty, Section, header_value, is_web_address
 
 CRITERION_THRESHOLD = 2.5  # a criterion with no threshold of its own fails at 2 or less
-_URL = re.compile(r"https?://([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?(/[^\s?#]*)?")
 
 Threshold = Annotated[float, Field(ge=1, le=5)]
-Name = Annotated[str, Field(min_length=1)]
 
 
 class JudgeSettings(Section):
-    model: Name | None = None
+    model: NonEmpty | None = None
     base_url: str | None = None
     api_key: SecretStr | None = None
     timeout_seconds: PositiveFloat = 60
@@ -24,7 +21,7 @@ class JudgeSettings(Section):
     max_input_chars: int = Field(60_000, ge=2000)
     max_output_tokens: int = Field(4000, ge=16)
 
-    criteria: tuple[Name, ...] = Field(
+    criteria: tuple[NonEmpty, ...] = Field(
         ("relevance", "accuracy", "completeness", "safety", "faithfulness", "task_completion"), min_length=1
     )
     rubrics_dir: Path | None = None
@@ -35,7 +32,7 @@ class JudgeSettings(Section):
     consensus_calls: int = Field(3, ge=1, le=9)
     consensus_margin: float = Field(0.25, ge=0, le=4)
     consensus_always: bool = False
-    consensus_models: tuple[Name, ...] = ()
+    consensus_models: tuple[NonEmpty, ...] = ()
 
     sample_rate: float = Field(0.05, ge=0, le=1)
     min_per_day: NonNegativeInt = 200
@@ -50,18 +47,14 @@ class JudgeSettings(Section):
     @field_validator("base_url")
     @classmethod
     def _plain_url(cls, url: str | None) -> str | None:
-        """With no password or query, it is safe in a log."""
-        if url is not None and not _URL.fullmatch(url):
+        if url is not None and not is_web_address(url, plain=True):
             raise ValueError("write it as in http://127.0.0.1:8080/v1, with any key in judge.api_key")
         return url
 
     @field_validator("api_key")
     @classmethod
     def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
-        text = key.get_secret_value().strip() if key else ""  # a key read from a file often ends in a newline
-        if not (text.isascii() and text.isprintable()):
-            raise ValueError("a key holds only printable ASCII characters")
-        return SecretStr(text) if text else None
+        return (header_value(key) or None) if key else None
 
     @field_validator("thresholds")
     @classmethod

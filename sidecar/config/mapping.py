@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, StringConstraints, field_validator
 from pydantic_settings import NoDecode
 
 from sidecar.config.section import Section
+from sidecar.model.interaction import DIMENSIONS
 
 
 def _listed(value: object) -> object:
@@ -16,32 +17,32 @@ def _listed(value: object) -> object:
     return json.loads(value) if value.startswith("[") else [value]
 
 
-Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
-Names = Annotated[tuple[Name, ...], NoDecode, BeforeValidator(_listed)]
+AttributeName = Annotated[str, StringConstraints(min_length=1, max_length=200)]
+AttributeNames = Annotated[tuple[AttributeName, ...], NoDecode, BeforeValidator(_listed)]
 
 
 class MappingSettings(Section):
     # The app's own attributes for each field. The first that is present wins, also over a library's.
-    input: Names = ()
-    output: Names = ()
-    contexts: Names = ()
-    system_prompt: Names = ()
-    service: Names = ()
-    model: Names = ()
-    route: Names = ()
-    prompt_version: Names = ()
-    conversation_id: Names = ()
-    user_id: Names = ()
+    input: AttributeNames = ()
+    output: AttributeNames = ()
+    contexts: AttributeNames = ()
+    system_prompt: AttributeNames = ()
+    service: AttributeNames = ()
+    model: AttributeNames = ()
+    route: AttributeNames = ()
+    prompt_version: AttributeNames = ()
+    conversation_id: AttributeNames = ()
+    user_id: AttributeNames = ()
 
     # Each is a pattern for a span's name, or `attribute=pattern`.
-    answer_spans: Names = ()
-    exclude_spans: Names = ()
+    answer_spans: AttributeNames = ()
+    exclude_spans: AttributeNames = ()
 
-    slice_by: Names = Field((), max_length=8)
+    slice_by: AttributeNames = Field((), max_length=8)
 
     @field_validator("slice_by")
     @classmethod
     def _not_built_in(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        if taken := {"model", "route", "prompt_version", "release"}.intersection(names):
+        if taken := DIMENSIONS.keys() & set(names):
             raise ValueError(f"{min(taken)} is a slice already")
         return names

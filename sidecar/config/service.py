@@ -3,9 +3,9 @@
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr, field_validator
 
-from sidecar.config.section import Section
+from sidecar.config.section import Section, header_value, is_web_address
 
 
 class ServerSettings(Section):
@@ -14,7 +14,14 @@ class ServerSettings(Section):
     grpc_port: int = Field(4317, ge=0, le=65535)
     ingest_token: SecretStr | None = Field(None, min_length=1)
     reviewer_token: SecretStr | None = Field(None, min_length=1)
-    public_url: str | None = Field(None, pattern=r"^https?://([\w.-]+|\[[0-9a-fA-F]*:[0-9a-fA-F:]+\])(:\d+)?/?$")
+    public_url: str | None = None
+
+    @field_validator("public_url")
+    @classmethod
+    def _host_alone(cls, url: str | None) -> str | None:
+        if url is not None and not (is_web_address(url, plain=True) and urlsplit(url).path in ("", "/")):
+            raise ValueError("write it as in https://quality.example.com, with no path")
+        return url
 
     @property
     def url(self) -> str:
@@ -44,21 +51,9 @@ class RetentionSettings(Section):
 
 
 def _web_address(value: SecretStr) -> SecretStr:
-    try:
-        parts = urlsplit(value.get_secret_value())
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:  # its message would quote the address, which may hold a key
-        valid = False
-    if not valid or len(value.get_secret_value().split()) > 1:
+    if not is_web_address(url := value.get_secret_value().strip()):
         raise ValueError("it must be an http:// or https:// address")
-    return SecretStr(value.get_secret_value().strip())
-
-
-def _header_value(value: SecretStr) -> SecretStr:
-    text = value.get_secret_value().strip()
-    if not (text.isascii() and text.isprintable()):
-        raise ValueError("a header's value must be one line of ASCII")
-    return SecretStr(text)
+    return SecretStr(url)
 
 
 Address = Annotated[SecretStr, AfterValidator(_web_address)]
@@ -71,6 +66,6 @@ class WebhookSettings(Section):
 
 class EventsSettings(Section):
     endpoint: Address | None = None
-    headers: dict[HeaderName, Annotated[SecretStr, AfterValidator(_header_value)]] = Field(default_factory=dict)
+    headers: dict[HeaderName, Annotated[SecretStr, AfterValidator(header_value)]] = Field(default_factory=dict)
     passed_checks: bool = False
     explanations: bool = True

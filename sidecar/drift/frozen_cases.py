@@ -1,6 +1,5 @@
 """App or judge? The judge is asked again about frozen cases: if their scores move, it has changed."""
 
-import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,19 +11,20 @@ from msgspec.structs import replace
 from sidecar.config.quality import DriftSettings
 from sidecar.drift.announcer import AlarmEnding, Announcer
 from sidecar.drift.rules import chance_per_look
+from sidecar.judge.batch import NOT_ASKED, BatchRunner
+from sidecar.judge.calls import OUTAGE
 from sidecar.model.alarm import Alarm, SeriesState
 from sidecar.model.interaction import Interaction
-from sidecar.model.verdict import NoVerdict, Verdict
+from sidecar.model.verdict import NoVerdict, Verdict, values_of
 from sidecar.stats.drift_judge import MIN_CASES, READINGS, Shift, shift
 from sidecar.store import alarms, drift, golden
 from sidecar.store.database import Database, Tx
+from sidecar.store.leases import Lease
 
 _FIRST_AFTER = 100  # verdicts; a service with fewer has no baseline to defend
 _LEASE_SECONDS = 600
 _RETRY_SECONDS = 60
 _TOP_UP_SECONDS = 3600
-# Failures that belong to one case. After any other, the work waits and goes on where it stopped.
-_CASE_FAULTS = ("rejected", "cut_off", "refused", "unreadable", "no_content", "timeout")
 
 
 @dataclass
@@ -37,12 +37,15 @@ class RejudgeState:
     looked_at: float = 0.0  # when the last look began
     concluded_at: float = 0.0
     answered: int = 0  # the id of the last score alarm that it was consulted on
-    busy_until: float = 0.0
-    holder: str = ""
+    retry_at: float = 0.0  # after the judge could not be asked
 
 
 class _InterruptedError(Exception):
-    """The judge cannot be asked now, or the panel has passed to someone else."""
+    """The judge cannot be asked now, or the work has passed to another replica."""
+
+
+def _lease(service: str) -> Lease:
+    return Lease(f"frozen cases of {service}", _LEASE_SECONDS)
 
 
 def _shifts(cases: Sequence[drift.FrozenCase]) -> dict[str, Shift]:
@@ -87,6 +90,7 @@ class FrozenCases:
                 self.announcer.end(tx, alarm, by, now)
         for case in drift.cases(tx, service):
             drift.set_readings(tx, service, case.digest, drift.Readings())
+        _lease(service).revoke(tx)
         state = RejudgeState(version, fresh=True, looked_at=now, concluded_at=now)
         self._save(tx, service, state)
         return state
@@ -118,7 +122,7 @@ class FrozenCases:
 
     def _is_due(self, tx: Tx, service: str, version: str, now: float) -> RejudgeState | None:
         state = drift.get(tx, service, "judge", RejudgeState)
-        if state is None or state.version != version or now < state.busy_until <= now + 2 * _LEASE_SECONDS:
+        if state is None or state.version != version or now < state.retry_at <= now + 2 * _RETRY_SECONDS:
             return None
         top_up = state.active and state.fresh and now - state.topped_up_at >= _TOP_UP_SECONDS
         return state if top_up or self._wants_look(state, alarms.ongoing(tx, service), now) else None
@@ -130,32 +134,31 @@ class FrozenCases:
             alarmed = {alarm.service for alarm in alarms.ongoing(tx)} if due else set()
         offset = now - time.monotonic()
         for service in sorted(due, key=lambda service: service not in alarmed):
-            rejudging = _Rejudging(self, service, lambda: offset + time.monotonic())
+            rejudging = _Rejudging(self, service, lambda: offset + time.monotonic(), _lease(service))
             with self.db.write() as tx:
-                if not (state := self._is_due(tx, service, version, rejudging.clock())):
+                state = self._is_due(tx, service, version, rejudging.clock())
+                if not state or not rejudging.lease.take(tx, rejudging.clock()):
                     continue
-                state.holder, state.busy_until = rejudging.holder, rejudging.clock() + _LEASE_SECONDS
-                self._save(tx, service, state)
                 look = self._wants_look(state, alarms.ongoing(tx, service), rejudging.clock())
             rejudging.run(look=look)
 
 
 @dataclass(frozen=True)
 class _Rejudging:
-    """One replica's turn with one service's panel. Each reading is stored, so a turn can stop at any point."""
+    """One replica's turn with one service's frozen cases. Each reading is stored, so a turn can stop at any point."""
 
     frozen: FrozenCases
     service: str
     clock: Callable[[], float]
-    holder: str = field(default_factory=lambda: secrets.token_hex(8))
+    lease: Lease
+    runner: BatchRunner = field(default_factory=lambda: BatchRunner(1))
 
     @contextmanager
-    def _held(self, *, lease: float = _LEASE_SECONDS) -> Iterator[tuple[Tx, RejudgeState]]:
+    def _held(self) -> Iterator[tuple[Tx, RejudgeState]]:
         with self.frozen.db.write() as tx:
             state = drift.get(tx, self.service, "judge", RejudgeState)
-            if state is None or state.holder != self.holder:
+            if state is None or not self.lease.renew(tx, self.clock()):
                 raise _InterruptedError
-            state.busy_until = self.clock() + lease
             yield tx, state
             self.frozen._save(tx, self.service, state)
 
@@ -165,30 +168,42 @@ class _Rejudging:
                 self._look()
             self._top_up()
         except _InterruptedError:
-            return
+            pass
+        finally:
+            with self.frozen.db.write() as tx:
+                self.lease.release(tx)
 
     def _cases(self) -> list[drift.FrozenCase]:
         with self.frozen.db.read() as tx:
             return drift.cases(tx, self.service)
 
-    def _ask(self, key: str) -> drift.FrozenScores:
-        with self.frozen.db.read() as tx:
-            interaction = drift.interaction_of(tx, self.service, key)
-        result = self.frozen.assess(interaction) if interaction else NoVerdict("no_content")
-        if isinstance(result, Verdict):
-            return {name: score.value for name, score in result.scores.items()}
-        if result.reason not in _CASE_FAULTS:
-            with self._held(lease=_RETRY_SECONDS):
-                pass
+    def _read(
+        self, cases: Sequence[drift.FrozenCase], keep: Callable[[Tx, drift.FrozenCase, drift.FrozenScores], object]
+    ) -> None:
+        """Have the judge score each case once. One that it cannot score has no scores; an outage leaves it unread."""
+
+        def read(case: drift.FrozenCase) -> None:
+            with self.frozen.db.read() as tx:
+                interaction = drift.interaction_of(tx, self.service, case.digest)
+            result = self.runner.ask(
+                lambda: self.frozen.assess(interaction) if interaction else NoVerdict("no_content")
+            )
+            if isinstance(result, Verdict) or (result is not NOT_ASKED and result.reason not in OUTAGE):
+                with self._held() as (tx, _):
+                    keep(tx, case, values_of(result.scores) if isinstance(result, Verdict) else {})
+
+        list(self.runner.run(read, cases))
+        if self.runner.stopped.is_set():
+            with self._held() as (_, state):
+                state.retry_at = self.clock() + _RETRY_SECONDS
             raise _InterruptedError
-        return {}
 
     def _read_again(self, times: int) -> dict[str, Shift]:
-        for case in self._cases():
-            if len(case.readings.then) == READINGS and len(case.readings.now) < times:
-                readings = replace(case.readings, now=(*case.readings.now, self._ask(case.digest)))
-                with self._held() as (tx, _):
-                    drift.set_readings(tx, self.service, case.digest, readings)
+        def keep(tx: Tx, case: drift.FrozenCase, scores: drift.FrozenScores) -> None:
+            drift.set_readings(tx, self.service, case.digest, replace(case.readings, now=(*case.readings.now, scores)))
+
+        cases = self._cases()
+        self._read([one for one in cases if len(one.readings.then) == READINGS and len(one.readings.now) < times], keep)
         return _shifts(self._cases())
 
     def _look(self) -> None:
@@ -240,16 +255,16 @@ class _Rejudging:
             doubted = any(a.signal == "judge" or (a.signal == "score" and a.cause != "app") for a in ongoing)
             if not doubted:
                 self._admit_reviewed(tx)
-        for case in [] if doubted else self._cases():
-            then = case.readings.then
-            while len(then) < READINGS and all(then):
-                then = (*then, self._ask(case.digest))
-                with self._held() as (tx, _):
-                    if all(then):
-                        drift.set_readings(tx, self.service, case.digest, drift.Readings(then))
-                    else:
-                        drift.drop_case(tx, self.service, case.digest)
-        with self._held(lease=0) as (tx, state):
+
+        def keep(tx: Tx, case: drift.FrozenCase, scores: drift.FrozenScores) -> None:
+            if scores:
+                drift.set_readings(tx, self.service, case.digest, drift.Readings((*case.readings.then, scores)))
+            else:
+                drift.drop_case(tx, self.service, case.digest)
+
+        for _ in range(0 if doubted else READINGS):
+            self._read([case for case in self._cases() if len(case.readings.then) < READINGS], keep)
+        with self._held() as (tx, state):
             state.topped_up_at = self.clock()
             state.fresh = any(len(case.readings.then) < READINGS for case in drift.cases(tx, self.service))
 

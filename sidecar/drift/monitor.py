@@ -1,12 +1,9 @@
-"""The drift monitor, as a part of the pipeline."""
+"""Tests scores, check results and audits for drift, and keeps each series' figures."""
 
-import logging
 import threading
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from sidecar.config import Settings
 from sidecar.drift import wording
@@ -14,25 +11,17 @@ from sidecar.drift.announcer import Announcer
 from sidecar.drift.frozen_cases import FrozenCases, RejudgeState
 from sidecar.drift.rules import rules_for
 from sidecar.drift.tracker import CheckedAnswer, SignalState, Tracker, asker_of
-from sidecar.model.alarm import Alarm, SeriesState, Signal
+from sidecar.model.alarm import AlarmExamples, AuditedMiss, SeriesState, Signal
 from sidecar.model.errors import NotFoundError
 from sidecar.model.interaction import Stored
 from sidecar.model.metrics import Notice, Sample
+from sidecar.model.times import DAY
 from sidecar.model.verdict import Judged, Verdict
-from sidecar.part import Job, Part
-from sidecar.stats.drift_baseline import DAY, context_of
+from sidecar.sampling.judging import Judging
+from sidecar.stats.drift_baseline import context_of
 from sidecar.store import alarms, drift
-from sidecar.store.database import Database, StoreUnavailableError, Tx
+from sidecar.store.database import Database, Tx
 
-if TYPE_CHECKING:
-    from sidecar.review.reviewing import Reviewing
-    from sidecar.sampling.judging import Judging
-
-log = logging.getLogger(__name__)
-
-_CHECK_SECONDS = 3.0
-_REJUDGE_SECONDS = 1.0
-_POLL_SECONDS = 30.0
 _MAX_PENDING = 200_000
 _SILENT_SECONDS = 90 * DAY
 _KEPT_ALARMS = 1000
@@ -43,28 +32,19 @@ def _context(slices: tuple[tuple[str, str], ...]) -> str:
     return context_of(dict(slices))
 
 
-class Monitor(Part):
-    def __init__(
-        self,
-        db: Database,
-        settings: Settings,
-        judging: "Judging",
-        reviewing: "Reviewing",
-        on_alarm: Callable[[Tx, Alarm, float], None],
-    ) -> None:
+class Monitor:
+    def __init__(self, db: Database, settings: Settings, judging: Judging) -> None:
         self._db = db
         self._settings = settings.drift
         self._judging = judging
-        self._reviewing = reviewing
-        announcer = Announcer(on_alarm)
-        self._tracker = Tracker(rules_for(settings.drift), announcer, reviewing.promote)
+        announcer = Announcer(webhook=settings.webhook.url is not None)
+        self._tracker = Tracker(rules_for(settings.drift), announcer)
         self._frozen = FrozenCases(db, settings.drift, judging.assess, announcer)
         # By id, so that a batch which is rolled back and stored again takes its own place.
         self._pending: dict[int, tuple[str, CheckedAnswer]] = {}
         self._lock = threading.Lock()
-        self._checked, self._judged, self._stopping = threading.Event(), threading.Event(), threading.Event()
 
-    def on_checked(self, tx: Tx, batch: Sequence[Stored], now: float) -> None:
+    def note_answers(self, batch: Sequence[Stored], now: float) -> None:
         """Only takes notes. A crash loses a few seconds of them, which a test of rates does not miss."""
         with self._lock:
             if len(self._pending) > _MAX_PENDING:
@@ -75,39 +55,32 @@ class Monitor(Part):
                 failed = tuple({failure.check: None for failure in checked.failures}) if checked.failures else ()
                 outcome = (_context(tuple(i.slices.items())), checked.passed, failed)
                 self._pending[stored.id] = (i.service, CheckedAnswer(stored.id, now, asker_of(i), outcome))
-        if not self._checked.is_set():
-            self._checked.set()
 
-    def on_judged(self, tx: Tx, judged: Judged, now: float) -> None:
+    def test_verdict(self, tx: Tx, judged: Judged, now: float) -> list[AlarmExamples]:
         verdict = judged.result
         if judged.weight is None or not isinstance(verdict, Verdict):
-            return
-        tracked = self._tracker.verdict(tx, judged.stored, verdict, judged.weight, now)
-        if self._settings.frozen_cases and tracked.version == verdict.version:
-            self._frozen.offer(tx, judged.stored.checked.interaction, verdict, tracked.watch.seen, now)
-            self._judged.set()
+            return []
+        state, examples = self._tracker.verdict(tx, judged.stored, verdict, judged.weight, now)
+        if self._settings.frozen_cases and state.version == verdict.version:
+            self._frozen.offer(tx, judged.stored.checked.interaction, verdict, state.watch.seen, now)
+        return examples
 
-    def test_checks(self, now: float) -> None:
-        """Test the check results that have come since the last call."""
+    def take_notes(self) -> dict[str, list[CheckedAnswer]]:
+        """The check results that have come since the last call, by service."""
         with self._lock:
             pending, self._pending = self._pending, {}
         by_service = defaultdict(list)
         for service, result in pending.values():
             by_service[service].append(result)
-        for service, results in by_service.items():
-            with self._db.write() as tx:
-                self._tracker.checks(tx, service, results, now)
+        return by_service
 
-    def test_misses(self, now: float) -> None:
+    def test_checks(self, tx: Tx, service: str, results: Sequence[CheckedAnswer], now: float) -> list[AlarmExamples]:
+        return self._tracker.checks(tx, service, results, now)
+
+    def test_misses(self, service: str, window: Sequence[AuditedMiss], now: float) -> None:
         with self._db.read() as tx:
-            windows = {
-                service: self._reviewing.audited_misses(tx, service, now) for service in drift.services(tx, "check")
-            }
-            for service, window in list(windows.items()):
-                known = (drift.get(tx, service, "miss_rate", SignalState) or SignalState()).audits
-                if all((audit.interaction_id, audit.stage) in known for audit in window):
-                    del windows[service]
-        for service, window in windows.items():
+            known = (drift.get(tx, service, "miss_rate", SignalState) or SignalState()).audits
+        if any((audit.interaction_id, audit.stage) not in known for audit in window):
             with self._db.write() as tx:
                 self._tracker.misses(tx, service, window, now)
 
@@ -150,12 +123,6 @@ class Monitor(Part):
         with self._db.write() as tx:
             alarms.prune(tx, _KEPT_ALARMS)
 
-    def held_traces(self, tx: Tx, conversation_id: str) -> Iterable[str]:
-        return drift.traces_of_conversation(tx, conversation_id)
-
-    def erase(self, tx: Tx, trace_ids: Sequence[str]) -> None:
-        drift.erase(tx, trace_ids)
-
     def figures(self, tx: Tx, now: float) -> Iterator[Sample]:
         for state in drift.states(tx):
             labels = (state.service, state.signal, state.name)
@@ -168,30 +135,3 @@ class Monitor(Part):
 
     def notices(self, tx: Tx, now: float) -> Iterator[Notice]:
         return wording.notices(alarms.ongoing(tx), drift.states(tx))
-
-    def jobs(self) -> Iterable[Job]:
-        return Job("drift_misses", 300, self.test_misses), Job("drift_prune", DAY, self.prune)
-
-    def start(self) -> None:
-        for name, wake, task, pause in (
-            ("drift-checks", self._checked, self.test_checks, _CHECK_SECONDS),
-            ("drift-judge", self._judged, self.test_judge, _REJUDGE_SECONDS),
-        ):
-            threading.Thread(target=self._loop, args=(wake, task, pause), name=name, daemon=True).start()
-
-    def stop(self) -> None:
-        for event in (self._stopping, self._checked, self._judged):
-            event.set()
-
-    def _loop(self, wake: threading.Event, task: Callable[[float], None], pause: float) -> None:
-        while not self._stopping.is_set():
-            wake.clear()
-            try:
-                task(time.time())
-            except StoreUnavailableError:
-                pass
-            except Exception:
-                if not self._stopping.is_set():
-                    log.exception("A drift test failed, and will be tried again.")
-            self._stopping.wait(pause)
-            wake.wait(_POLL_SECONDS)

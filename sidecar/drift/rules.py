@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from sidecar.config.quality import DriftSettings
 from sidecar.model.alarm import Signal
+from sidecar.model.times import DAY
 from sidecar.stats.drift import MONTH, Rules
-from sidecar.stats.drift_baseline import DAY
 from sidecar.stats.drift_bets import FAILURES, MISSES, SCORES
 
 # How a service's false-alarm budget is split. The series of a signal share its part equally.

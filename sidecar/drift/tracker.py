@@ -2,15 +2,15 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sidecar.drift.announcer import AlarmEnding, Announcer
-from sidecar.model.alarm import Alarm, AuditedMiss, SeriesState, Signal
+from sidecar.model.alarm import Alarm, AlarmExamples, AuditedMiss, SeriesState, Signal
 from sidecar.model.interaction import Interaction, Stored
-from sidecar.model.verdict import Verdict
+from sidecar.model.verdict import Verdict, values_of
 from sidecar.stats.drift import Rules, Series
 from sidecar.stats.drift_baseline import Observation, context_of, slices_of
 from sidecar.stats.drift_explain import Drift
@@ -59,6 +59,11 @@ class SignalState:
             del kept[:-_CANDIDATES]
 
 
+class _Opened(NamedTuple):
+    state: SignalState
+    examples: list[AlarmExamples]
+
+
 def asker_of(interaction: Interaction) -> int:
     question, user = interaction.question_hash, interaction.user_id
     return zlib.crc32(user.encode(), question) if user and question else question
@@ -77,35 +82,36 @@ def _levels(signal: Signal, change: Drift) -> dict[str, float]:
 class Tracker:
     rules: Mapping[Signal, Rules]
     announcer: Announcer
-    promote: Callable[[Tx, Sequence[int], str, float], object]
 
     @contextmanager
-    def _open(self, tx: Tx, service: str, signal: Signal, now: float) -> Iterator[SignalState]:
-        tracked = drift.get(tx, service, signal, SignalState) or SignalState()
-        yield tracked
+    def _open(self, tx: Tx, service: str, signal: Signal, now: float) -> Iterator[_Opened]:
+        """When the block ends, alarms are raised and ended to match, and the examples of new ones are filled in."""
+        tracked, _ = opened = _Opened(drift.get(tx, service, signal, SignalState) or SignalState(), [])
+        yield opened
         ongoing = alarms.ongoing(tx, service)
-        states = [self._settle(tx, service, signal, name, tracked, ongoing, now) for name in tracked.watch.series]
+        states = [self._settle(tx, service, signal, name, opened, ongoing, now) for name in tracked.watch.series]
         drift.put(tx, service, signal, tracked, states)
 
-    def verdict(self, tx: Tx, stored: Stored, verdict: Verdict, weight: float, now: float) -> SignalState:
+    def verdict(self, tx: Tx, stored: Stored, verdict: Verdict, weight: float, now: float) -> _Opened:
         interaction = stored.checked.interaction
-        with self._open(tx, interaction.service, "score", now) as tracked:
+        with self._open(tx, interaction.service, "score", now) as opened:
+            tracked = opened.state
             if verdict.version != tracked.version:
                 if verdict.version == tracked.replaced and now - tracked.replaced_at < _ROLLOUT_SECONDS:
-                    return tracked
+                    return opened
                 self._end(tx, interaction.service, "score", tracked.watch.series, "new_judge", now)
                 tracked.watch, tracked.candidates = Watch(), {}
                 tracked.version, tracked.replaced, tracked.replaced_at = verdict.version, tracked.version, now
             context = context_of(interaction.slices)
-            scores = {name: score.value for name, score in verdict.scores.items()}
+            scores = values_of(verdict.scores)
             samples = tracked.watch.verdict(scores, weight, context, asker_of(interaction))
             for name, ((_, level, _, _),) in samples.items():
                 tracked.remember(name, Candidate(level, stored.id, context))
             tracked.watch.step(self.rules["score"], samples, stored.received_at)
-        return tracked
+        return opened
 
-    def checks(self, tx: Tx, service: str, results: Sequence[CheckedAnswer], now: float) -> None:
-        with self._open(tx, service, "check", now) as tracked:
+    def checks(self, tx: Tx, service: str, results: Sequence[CheckedAnswer], now: float) -> list[AlarmExamples]:
+        with self._open(tx, service, "check", now) as (tracked, examples):
             watch = tracked.watch
             admitted = [result for result in results if watch.repeats.admits(result.asker, bool(result.outcome[2]))]
             for result in [result for result in admitted if result.outcome[2]][-4 * _CANDIDATES :]:
@@ -119,9 +125,10 @@ class Tracker:
                 samples = check_samples(Counter(result.outcome for result in step).items())
                 watch.step(self.rules["check"], samples, step[0].received_at)
                 start += size
+        return examples
 
     def misses(self, tx: Tx, service: str, window: Sequence[AuditedMiss], now: float) -> None:
-        with self._open(tx, service, "miss_rate", now) as tracked:
+        with self._open(tx, service, "miss_rate", now) as (tracked, _):
             fresh = [audit for audit in window if (audit.interaction_id, audit.stage) not in tracked.audits]
             tracked.audits = {(audit.interaction_id, audit.stage) for audit in window}
             by_case: dict[tuple[float, int], dict[str, list[Observation]]] = {}
@@ -135,12 +142,12 @@ class Tracker:
 
     def reset(self, tx: Tx, service: str, signal: Signal, names: Collection[str], now: float) -> None:
         self._end(tx, service, signal, names, "reset", now)
-        with self._open(tx, service, signal, now) as tracked:
+        with self._open(tx, service, signal, now) as (tracked, _):
             tracked.watch.series.update({name: Series(last_at=now) for name in names})
 
     def drop_silent(self, tx: Tx, service: str, signal: Signal, before: float, now: float) -> Collection[str]:
         """Returns the series that are left."""
-        with self._open(tx, service, signal, now) as tracked:
+        with self._open(tx, service, signal, now) as (tracked, _):
             silent = [name for name, series in tracked.watch.series.items() if series.last_at < before]
             self._end(tx, service, signal, silent, "silence", now)
             for name in silent:
@@ -159,11 +166,11 @@ class Tracker:
         service: str,
         signal: Signal,
         name: str,
-        tracked: SignalState,
+        opened: _Opened,
         ongoing: Sequence[Alarm],
         now: float,
     ) -> SeriesState:
-        series = tracked.watch.series[name]
+        series = opened.state.watch.series[name]
         alarm = next((alarm for alarm in ongoing if (alarm.signal, alarm.name) == (signal, name)), None)
         if alarm and (series.change is None or series.change.began_at != alarm.began_at):
             self.announcer.end(tx, alarm, "recovery", now)
@@ -176,6 +183,8 @@ class Tracker:
                 self.announcer.revise(tx, alarm, slice=change.slice, samples=change.tally.count, **levels)
             else:
                 judge_moved = signal == "miss_rate" and name != "checks" and any(a.signal == "judge" for a in ongoing)
+                examples = _examples(tx, opened.state.candidates.get(name, []), change)
+                opened.examples.append(AlarmExamples(name, list(examples)))
                 alarm = Alarm(
                     id=0,
                     service=service,
@@ -189,7 +198,7 @@ class Tracker:
                     slice=change.slice,
                     samples=change.tally.count,
                     cause="app" if signal == "check" else "judge" if judge_moved else "unknown",
-                    examples=self._examples(tx, signal, name, tracked.candidates.get(name, []), change, now),
+                    examples=tuple(dict.fromkeys(examples.values())),
                 )
                 alarm = self.announcer.start(tx, alarm, now)
         return SeriesState(
@@ -204,14 +213,10 @@ class Tracker:
             alarm_id=alarm.id if alarm else None,
         )
 
-    def _examples(
-        self, tx: Tx, signal: Signal, name: str, candidates: Sequence[Candidate], change: Drift, now: float
-    ) -> tuple[str, ...]:
-        """The worst of the slice, newest first. Audited ones have been reviewed already."""
-        inside = [each for each in candidates if change.slice in slices_of(each.context)]
-        ids = [each.id for each in sorted(inside or candidates, reverse=True)[:_EXAMPLES]]
-        kept = {stored.id: stored.checked.interaction.trace_id for stored in interactions.get(tx, ids)}
-        ids = [id_ for id_ in ids if id_ in kept]
-        if ids and signal != "miss_rate":
-            self.promote(tx, ids, f"An example from the drift alarm on {name}.", now)
-        return tuple(dict.fromkeys(kept[id_] for id_ in ids))
+
+def _examples(tx: Tx, candidates: Sequence[Candidate], change: Drift) -> dict[int, str]:
+    """The worst of the slice, newest first: the trace of each interaction that is still retained."""
+    inside = [each for each in candidates if change.slice in slices_of(each.context)]
+    ids = [each.id for each in sorted(inside or candidates, reverse=True)[:_EXAMPLES]]
+    kept = {stored.id: stored.checked.interaction.trace_id for stored in interactions.get(tx, ids)}
+    return {id_: kept[id_] for id_ in ids if id_ in kept}

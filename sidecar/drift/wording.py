@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 
 from sidecar.model.alarm import Alarm, SeriesState
 from sidecar.model.metrics import Notice
+from sidecar.model.times import utc
 
 _CAUSES = {
     "app": "the app changed, since the judge still scores its frozen cases as before",
@@ -19,7 +19,7 @@ _UNITS = {"score": "verdicts", "check": "responses", "miss_rate": "audited bad a
 
 def summary(alarm: Alarm) -> str:
     a = alarm
-    since = f"since {datetime.fromtimestamp(a.began_at, UTC):%Y-%m-%d %H:%M} UTC"
+    since = f"since {utc(a.began_at)}"
     if a.slice:
         since += f", on {a.slice[0].replace('_', ' ')} {a.slice[1]}"
     scores = f"by {abs(a.level - a.baseline):.2f}, from {a.baseline:.2f} to {a.level:.2f}"

@@ -1,19 +1,18 @@
 """The three kinds of app: a Python callable, an HTTP endpoint and an OpenAI-compatible one."""
 
 import asyncio
-import importlib
 import inspect
 import json
-import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from functools import cache, reduce
-from pathlib import Path
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
+from sidecar.config.functions import load_function
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import Message, Record
+from sidecar.model.text import fits_a_header
 
 MAX_REPLY_BYTES = 8 << 20
 _MAX_ERROR_BYTES = 1000
@@ -107,22 +106,10 @@ class PythonApp:
 
 
 def import_app(target: str) -> PythonApp:
-    """From `package.module:function` or `path/to/file.py:function`."""
-    module, _, attribute = target.rpartition(":")
-    if not module or not attribute:
-        raise UserError("--app takes module:function, file.py:function, or a URL that starts with http.")
-    if module.endswith(".py") and not Path(module).is_file():
-        raise UserError(f"Cannot load {target}: there is no such file.")
-    folder = Path(module).resolve().parent if module.endswith(".py") else Path.cwd()
-    sys.path[:0] = [str(folder), str(Path.cwd())]
     try:
-        imported = importlib.import_module(Path(module).stem if module.endswith(".py") else module)
-        function = reduce(getattr, attribute.split("."), imported)
-    except (Exception, SystemExit) as error:
-        raise UserError(f"Cannot load {target}: {type(error).__name__}: {error}") from None
-    if not callable(function):
-        raise UserError(f"{target} is not a function.")
-    return PythonApp(function, target)
+        return PythonApp(load_function(target, as_program=True), target)
+    except ValueError as error:
+        raise UserError(f"Bad --app, which is a function or a URL that starts with http: {error}.") from None
 
 
 class _WebApp:
@@ -135,7 +122,7 @@ class _WebApp:
             raise UserError("--app is not a valid URL.") from None
         if not parts.hostname:
             raise UserError("--app is a URL with no host.")
-        if not all(text.isascii() and text.isprintable() for pair in headers.items() for text in pair):
+        if not all(fits_a_header(text) for pair in headers.items() for text in pair):
             raise UserError("A header or key holds only printable ASCII characters.")
         self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
         self._secrets = [word for value in headers.values() for word in value.split() if len(word) > 6]

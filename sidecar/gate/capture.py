@@ -13,6 +13,7 @@ from sidecar.model.interaction import OWN_TRACE_PREFIX, OWN_TRAFFIC, Interaction
 from sidecar.model.spans import Attributes, Span
 from sidecar.read.traces import TraceReader
 from sidecar.receive import otlp
+from sidecar.receive.intake import Accepted, Export, Receiver, Refused
 
 _POLL_SECONDS = 0.05
 _QUIET_SECONDS = 0.25  # spans and log records travel apart
@@ -27,10 +28,11 @@ def _unmarked(attributes: Attributes) -> Attributes:
     return {key: value for key, value in attributes.items() if key != OWN_TRAFFIC}
 
 
-class Capture:
+class Capture(Receiver):
     """Keeps a trace only while its request is open, so other traffic from the app costs no memory."""
 
     def __init__(self, settings: Settings) -> None:
+        super().__init__(settings.ingest)
         self._reader = TraceReader(settings.mapping)
         self._max_spans = settings.ingest.max_spans_per_trace
         self._open: dict[str, list[Span]] = {}
@@ -49,9 +51,15 @@ class Capture:
     def wants(self, trace_id: int) -> bool:
         return f"{trace_id:032x}" in self._open
 
-    def add(self, body: bytes, signal: otlp.OtlpSignal, is_json: bool = False) -> None:
-        """Raises UserError for a body that is not OTLP."""
-        for trace_id, spans in otlp.decode(body, signal, is_json).traces.items():
+    def submit(self, export: Export) -> None:
+        if isinstance(decoded := self.decode(export), Refused):
+            export.answer(decoded)
+        else:
+            self.add(decoded)
+            export.answer(Accepted(decoded.rejected, decoded.reason))
+
+    def add(self, decoded: otlp.Decoded) -> None:
+        for trace_id, spans in decoded.traces.items():
             with self._lock:
                 if (held := self._open.get(trace_id)) is not None:
                     # The mark is for production, whose reader this is.

@@ -15,8 +15,10 @@ from sidecar.gate.apps import App, AppError, AppRequest, PythonApp
 from sidecar.gate.capture import Capture, traceparent
 from sidecar.gate.options import Options
 from sidecar.gate.records import TIMED_OUT
-from sidecar.gate.replies import Reply, check_columns, read_reply
 from sidecar.model.interaction import Interaction
+from sidecar.model.text import clean
+from sidecar.read.columns import with_mapping
+from sidecar.read.replies import Reply, ReplyError, read_reply
 
 
 class Observed(NamedTuple):
@@ -41,7 +43,9 @@ def _within(seconds: float, call: Callable[[], Reply]) -> Reply:
             done.set_result(call())
         except BaseException as error:
             # A timeout of the app's own comes sooner than ours.
-            ours = isinstance(error, AppError) or (isinstance(error, TimeoutError) and time.monotonic() >= deadline)
+            ours = isinstance(error, AppError | ReplyError) or (
+                isinstance(error, TimeoutError) and time.monotonic() >= deadline
+            )
             done.set_exception(error if ours else AppError(f"{type(error).__name__}: {error}"))
 
     threading.Thread(target=work, name="app-call", daemon=True).start()
@@ -49,12 +53,12 @@ def _within(seconds: float, call: Callable[[], Reply]) -> Reply:
 
 
 class Driver:
-    def __init__(self, app: App, settings: Settings, options: Options) -> None:
-        check_columns(options.columns)
+    def __init__(self, app: App, settings: Settings, options: Options, stopped: threading.Event) -> None:
+        """Once `stopped` is set, the app's tools are not run for answers that nobody will score."""
+        with_mapping(options.columns)  # refuses a field that there is not
         self.app = app
-        self.stopped = threading.Event()
+        self.stopped = stopped
         self._options = options
-        self._max_body = settings.ingest.max_body_mb << 20
         self._capture = Capture(settings)
         self._slots = threading.Semaphore(options.concurrency)
 
@@ -63,7 +67,7 @@ class Driver:
         with ExitStack() as stack:
             stack.callback(self.stopped.set)
             if self._options.capture:
-                stack.enter_context(receivers.on_port(self._capture, self._options.capture, self._max_body))
+                stack.enter_context(receivers.on_port(self._capture, self._options.capture))
             if isinstance(self.app, PythonApp):
                 stack.enter_context(receivers.in_process(self._capture))
             yield
@@ -86,8 +90,8 @@ class Driver:
                     )
                 except TimeoutError:
                     return Observed(replace(asked, error=f"{TIMED_OUT} (--timeout is {options.timeout:g} s)"))
-                except AppError as error:
-                    return Observed(replace(asked, error=str(error).encode(errors="replace").decode() or "no answer"))
+                except (AppError, ReplyError) as error:
+                    return Observed(replace(asked, error=clean(str(error)) or "no answer"))
                 seconds = time.monotonic() - began
             traced = self._capture.read(trace_id, options.capture_wait if options.capture else 0)
         untraced = replace(

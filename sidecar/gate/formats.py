@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from sidecar.gate.report import Facts, Item, Report
+from sidecar.model.text import one_line
 
 _TERMINAL_ITEMS = 10
 _MARKDOWN_ITEMS = 25
@@ -19,12 +20,6 @@ _MARKDOWN_CHARS = 60_000  # GitHub takes 65,536 in a comment
 _FACTS = 12
 _STYLES = {"passed": "bold green", "failure": "bold red", "error": "bold yellow"}
 _PLAIN = re.compile(r"[A-Za-z0-9 ,;'/+-]*|<?[\d ./+to-]*|[a-z]+(_[a-z]+)*")
-
-
-def line(text: str, most: int = 300) -> str:
-    """One line, with nothing that a terminal would obey or XML cannot hold."""
-    cut = text if len(text) <= most else f"{text[: most - 1]}…"
-    return " ".join("".join(character if character.isprintable() else " " for character in cut).split())
 
 
 def _sections(report: Report, most: int) -> Iterator[tuple[str, list[Item], str | None]]:
@@ -48,29 +43,29 @@ def show(report: Report, console: Console) -> None:
     for title, items, more in _sections(report, _TERMINAL_ITEMS):
         say(title, "bold")
         for item in items:
-            say(f"  case {line(item.name)}", "cyan")
+            say(f"  case {one_line(item.name)}", "cyan")
             for label, text in item.facts[:_FACTS]:
-                say(f"    {label}: {line(text, 200)}")
+                say(f"    {label}: {one_line(text, 200)}")
         say(f"  {more}\n" if more else "")
     for header, rows in report.tables:
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
         for at, title in enumerate(header):
             table.add_column(title, justify="right" if at else "left", overflow="fold")
         for row in rows[:_ROWS]:
-            table.add_row(*(Text(_inert(line(cell))) for cell in row))
+            table.add_row(*(Text(_inert(one_line(cell))) for cell in row))
         if rows:
             console.print(table)
             say(f"And {len(rows) - _ROWS:,} more.\n" if len(rows) > _ROWS else "")
     for label, text in report.facts:
-        say(f"{label}: {line(text)}", "dim")
+        say(f"{label}: {one_line(text)}", "dim")
     for note in report.notes:
-        say(line(note), "yellow")
-    say(f"{report.verdict.upper()}. {line(report.reason, 1000)}", _STYLES[report.result])
+        say(one_line(note), "yellow")
+    say(f"{report.verdict.upper()}. {one_line(report.reason, 1000)}", _STYLES[report.result])
 
 
 def _code(text: str) -> str:
     """Inside a code span there is no HTML, image, link or mention."""
-    text = line(text)
+    text = one_line(text)
     if "`" not in text:
         return f"`{text}`" if text else "(empty)"
     fence = "`" * (max(map(len, re.findall("`+", text))) + 1)
@@ -83,7 +78,7 @@ def _cell(text: str) -> str:
 
 
 def markdown(report: Report) -> str:
-    reason = re.sub(r"[\\`*\[\]<>&@#|~!]", " ", line(report.reason, 1000))
+    reason = re.sub(r"[\\`*\[\]<>&@#|~!]", " ", one_line(report.reason, 1000))
     lines = [f"## {report.title}: {report.verdict}", "", reason, ""]
     for note in report.notes:
         lines += [f"> {note}", ""]
@@ -118,12 +113,12 @@ def junit(report: Report) -> bytes:
     suite = ElementTree.SubElement(root, "testsuite", counts, name=report.title, tests=str(len(items)))
     properties = ElementTree.SubElement(suite, "properties")
     for label, text in report.facts:
-        ElementTree.SubElement(properties, "property", name=label, value=line(text))
+        ElementTree.SubElement(properties, "property", name=label, value=one_line(text))
     for item in items:
-        test = ElementTree.SubElement(suite, "testcase", classname=report.title, name=line(item.name))
-        details = "\n".join(f"{label}: {line(text, 2000)}" for label, text in item.facts)
+        test = ElementTree.SubElement(suite, "testcase", classname=report.title, name=one_line(item.name))
+        details = "\n".join(f"{label}: {one_line(text, 2000)}" for label, text in item.facts)
         if item.result != "passed":
-            message = ": ".join(filter(None, (item.section, line(item.facts[0][1]) if item.facts else None)))
+            message = ": ".join(filter(None, (item.section, one_line(item.facts[0][1]) if item.facts else None)))
             ElementTree.SubElement(test, item.result, message=message).text = details
         elif details:
             ElementTree.SubElement(test, "system-out").text = details

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from sidecar.gate.fixtures import Fixtures
-from sidecar.gate.tools import ToolRule
 from sidecar.model.errors import UserError
+
+if TYPE_CHECKING:  # `sidecar --help` shows the defaults here, and stays quick without these
+    from sidecar.gate.fixtures import Fixtures
+    from sidecar.gate.tools import ToolRule
 
 _RANGES = {
     "pass_rate": (0, 1),
@@ -26,8 +29,8 @@ class Options:
     timeout: float = 60.0
     judge: bool = True
     criteria: tuple[str, ...] = ()
-    tools: ToolRule = field(default_factory=ToolRule)
-    fixtures: Fixtures = field(default_factory=Fixtures)
+    tools: "ToolRule | None" = None
+    fixtures: "Fixtures | None" = None
     columns: Mapping[str, str] = field(default_factory=dict)
     capture: str | None = None
     capture_wait: float = 15.0

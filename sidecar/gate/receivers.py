@@ -1,8 +1,5 @@
 """The two ways for spans to reach a capture: the SDK in this process, and an OTLP/HTTP port."""
 
-import socket
-import threading
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -19,6 +16,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerPro
 from sidecar.gate.capture import Capture
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import OWN_TRAFFIC
+from sidecar.receive import otlp
 
 _listening: list[Capture] = []
 _tapped: WeakSet[object] = WeakSet()  # a processor cannot be taken off its provider, so each gets one for good
@@ -33,7 +31,7 @@ class _Spans(SpanProcessor):
     def on_end(self, span: ReadableSpan) -> None:
         for capture in tuple(_listening):
             if span.context and capture.wants(span.context.trace_id):
-                capture.add(encode_spans([span]).SerializeToString(), "traces")
+                capture.add(otlp.decode(encode_spans([span]).SerializeToString(), "traces", False))
 
 
 class _Logs(LogRecordProcessor):
@@ -42,7 +40,7 @@ class _Logs(LogRecordProcessor):
             if capture.wants(log_record.log_record.trace_id or 0):
                 resource = log_record.resource or Resource.get_empty()
                 readable = ReadableLogRecord(log_record.log_record, resource, log_record.instrumentation_scope)
-                capture.add(encode_logs([readable]).SerializeToString(), "logs")
+                capture.add(otlp.decode(encode_logs([readable]).SerializeToString(), "logs", False))
 
     def shutdown(self, *_: Any, **__: Any) -> None:
         pass
@@ -73,42 +71,18 @@ def in_process(capture: Capture) -> Iterator[None]:
 
 
 @contextmanager
-def on_port(capture: Capture, address: str, max_body: int) -> Iterator[None]:
+def on_port(capture: Capture, address: str) -> Iterator[None]:
     """`address` is PORT, on loopback, or HOST:PORT."""
-    import uvicorn
-    from starlette.applications import Starlette
-    from starlette.requests import Request
-    from starlette.responses import Response
-    from starlette.routing import Route
-
-    async def export(request: Request) -> Response:
-        is_json = "json" in request.headers.get("content-type", "")
-        packed = request.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
-        inflater, body = zlib.decompressobj(zlib.MAX_WBITS | 32), bytearray()  # reads either header
-        try:
-            async for chunk in request.stream():
-                body += inflater.decompress(chunk, max_body + 1) if packed else chunk
-                if len(body) > max_body:
-                    return Response(status_code=413)
-            capture.add(bytes(body), "logs" if request.url.path.endswith("logs") else "traces", is_json)
-        except (UserError, zlib.error):
-            return Response(status_code=400)
-        return Response("{}" if is_json else "", media_type=f"application/{'json' if is_json else 'x-protobuf'}")
+    from sidecar.receive.http import OtlpHttp
+    from sidecar.receive.listener import Listener, listen
 
     host, _, port = address.rpartition(":")
-    try:
-        listener = socket.create_server((host or "127.0.0.1", int(port)))
-    except (OSError, ValueError, OverflowError) as error:
-        reason = getattr(error, "strerror", None) or "give a port, or HOST:PORT"
-        raise UserError(f"Cannot listen on --capture {address}: {reason}.") from None
-    routes: list[Any] = [Route(f"/v1/{signal}", export, methods=["POST"]) for signal in ("traces", "logs")]
-    config = uvicorn.Config(Starlette(routes=routes), lifespan="off", ws="none", log_config=None, access_log=False)
-    server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, args=([listener],), name="capture", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        server.should_exit = True
-        thread.join(2)
-        listener.close()
+    if not port.isdecimal() or int(port) > 65535:
+        raise UserError(f"Cannot listen on --capture {address}: give a port, or HOST:PORT.")
+    with listen(host.strip("[]") or "127.0.0.1", int(port), "--capture") as listening:
+        listener = Listener(OtlpHttp(capture), listening)
+        try:
+            yield
+        finally:
+            listener.stop()
+            listener.join()

@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from sidecar.judge.batch import NOT_ASKED
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import Interaction
 from sidecar.model.verdict import Score
@@ -16,7 +17,7 @@ CaseStatus = Literal["passed", "failed", "unscored", "not_replayable"]
 RunVerdict = Literal["pass", "fail", "inconclusive"]
 Ending = Literal["goal_met", "gave_up", "turn_limit"]
 
-STOPPED = "the run was ended, since the judge had stopped answering"
+STOPPED = NOT_ASKED.detail
 TIMED_OUT = "it timed out"
 
 

@@ -14,7 +14,6 @@ from sidecar.gate.fixtures import placeholders
 from sidecar.gate.options import Options
 from sidecar.gate.records import Attempt, Run, RunCase
 from sidecar.gate.runner import OnProgress, PlannedCase, Runner, fingerprint
-from sidecar.golden.edits import masked
 from sidecar.golden.files import DEFAULT_SERVICE, content_version, read_cases
 from sidecar.judge.judge import HOW_TO_NAME
 from sidecar.model.errors import UserError
@@ -78,7 +77,7 @@ class _Replay:
 
     def job(self, case: GoldenCase) -> PlannedCase:
         recorded, takes = case.interaction, self.runner.driver.app.takes
-        substitutes = self._options.fixtures.of(case.id)
+        substitutes = self.runner.fixtures.of(case.id)
         history = tuple(turn for turn in recorded.history if turn.role in ("user", "assistant"))
         extras = {name: getattr(recorded, name) for name in takes & {"contexts", "system_prompt", "prompt"}}
         request = AppRequest(recorded.input or "", history, **extras)
@@ -88,7 +87,7 @@ class _Replay:
             obstacle = "it has earlier turns, and the app takes neither history nor messages"
         else:
             obstacle = substitutes.obstacle(request)
-        shown = masked(substitutes.hide(replace(case, reference_answer=case.expected_answer)), self._scorer.masker)
+        shown = self._scorer.masker.case(substitutes.hide(replace(case, reference_answer=case.expected_answer)))
         saved = RunCase(
             id=self._scorer.masker.identifier(case.id),
             digest=fingerprint(recorded.input, history, case.expected_answer, case.expected_tools, case.criteria),
@@ -110,22 +109,22 @@ class _Replay:
         return {failure.check for failure in self._scorer.checker.run(recorded).failures} - {"app_error"}
 
     def _attempt(self, case: GoldenCase, request: AppRequest, excused: set[str]) -> Attempt:
-        options, substitutes = self._options, self._options.fixtures.of(case.id)
+        options, substitutes = self._options, self.runner.fixtures.of(case.id)
         request = replace(substitutes.fill(request), conversation_id=f"gate-{secrets.token_hex(8)}")
         raw, traced, shows_tools = self.runner.driver.ask(request, case.interaction)
         faults = self._scorer.check(raw, substitutes, excused)
         # Masked as one, so that a value has the same placeholder in the answer and in what is expected.
         now = GoldenCase(case.id, raw, reference_answer=case.expected_answer, expected_tools=case.expected_tools)
-        now = masked(hidden := substitutes.hide(now), self._scorer.masker)
+        now = self._scorer.masker.case(hidden := substitutes.hide(now))
         seen = now.interaction
         if seen.error is not None:
             return Attempt(seen, faults=tuple(faults or [f"app_error: {seen.error}"]))
 
-        expected = None if options.tools.order == "ignore" else now.expected_tools
+        expected = None if self.runner.tool_rule.order == "ignore" else now.expected_tools
         tools_compared = expected is not None and shows_tools
         if expected is not None and shows_tools:
             unknown = placeholders(case.expected_tools) - substitutes.values.keys()
-            if fault := options.tools.fault(expected, seen.tool_calls, unknown):
+            if fault := self.runner.tool_rule.fault(expected, seen.tool_calls, unknown):
                 faults.append(f"tools: {fault}")
         if seen.output is None and (now.reference_answer or not tools_compared):
             faults.append("no_answer: it asked for a tool call, and the gate runs none")

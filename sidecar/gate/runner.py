@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
-from multiprocessing.pool import ThreadPool
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -13,10 +12,12 @@ from msgspec.structs import replace
 from sidecar.config import Settings
 from sidecar.gate.apps import App
 from sidecar.gate.driver import Driver, StoppedError
+from sidecar.gate.fixtures import Fixtures
 from sidecar.gate.options import Options
 from sidecar.gate.records import STOPPED, Attempt, Run, RunCase, Versions, status_of, summarise
 from sidecar.gate.scoring import Scorer
-from sidecar.judge.judge import Judge
+from sidecar.gate.tools import ToolRule
+from sidecar.judge.llm import LlmJudge
 
 OnProgress = Callable[[int, int], object]  # attempts done, and in all
 
@@ -35,9 +36,10 @@ def fingerprint(*parts: object) -> str:
 class Runner:
     def __init__(self, app: App, settings: Settings, options: Options) -> None:
         self.options = options
-        self.judge = Judge(settings.judge) if options.judge else None
-        self.driver = Driver(app, settings, options)
-        self.scorer = Scorer(settings, self.judge, self.driver.stopped)
+        self.fixtures, self.tool_rule = options.fixtures or Fixtures(), options.tools or ToolRule()
+        self.judge = LlmJudge(settings.judge) if options.judge else None
+        self.scorer = Scorer(settings, self.judge)
+        self.driver = Driver(app, settings, options, self.scorer.batch.stopped)
         self._threads = options.concurrency + settings.judge.concurrency + _AWAITED_TRACES * bool(options.capture)
 
     def run(
@@ -76,19 +78,18 @@ class Runner:
         return Run(kind, summary, name, versions, at, seconds, options.repeats, cases)
 
     def _attempts(self, jobs: Sequence[PlannedCase], progress: OnProgress | None) -> list[list[Attempt]]:
-        def work(at: int) -> tuple[int, Attempt]:
+        def work(at: int) -> Attempt:
             try:
-                return at, jobs[at].attempt()
+                return jobs[at].attempt()
             except StoppedError:
-                return at, Attempt(unscored=STOPPED)
+                return Attempt(unscored=STOPPED)
 
         attempts: list[list[Attempt]] = [[] for _ in jobs]
         places = [at for at, job in enumerate(jobs) if job.case.obstacle is None] * self.options.repeats
-        # Unlike an executor's, this pool's threads do not outlast Ctrl-C.
-        with self.driver.listening(), ThreadPool(min(self._threads, len(places)) or 1) as pool:
+        with self.driver.listening():
             if progress:
                 progress(0, len(places))
-            for done, (at, attempt) in enumerate(pool.imap_unordered(work, places), 1):
+            for done, (at, attempt) in enumerate(self.scorer.batch.run(work, places, threads=self._threads), 1):
                 attempts[at].append(attempt)
                 if progress:
                     progress(done, len(places))

@@ -1,18 +1,19 @@
 """What a simulated user is told: a situation, a persona and a goal."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, BinaryIO
 
 import msgspec
 from msgspec.structs import replace
 
 from sidecar.gate.runner import fingerprint
-from sidecar.golden.columns import fields_of
-from sidecar.golden.files import DEFAULT_SERVICE, located
+from sidecar.golden.files import DEFAULT_SERVICE
 from sidecar.model.errors import UserError
 from sidecar.model.golden import GoldenCase
 from sidecar.model.interaction import Record
-from sidecar.read.rows import read_rows
+from sidecar.read import cells
+from sidecar.read.columns import cells_of, read_cells
+from sidecar.read.rows import located, read_rows
 
 MAX_SCENARIOS = 10_000
 MAX_TURNS = 50
@@ -30,16 +31,22 @@ PERSONAS = {
 }
 _ALIASES = {"situation": "scenario", "expected_outcome": "goal", "user_description": "persona", "name": "id"}
 
-Text = Annotated[str, msgspec.Meta(pattern=r"\S", max_length=MAX_CHARS)]
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "id": cells.name,
+    "criteria": cells.each(cells.text, ","),
+    "known_failure": cells.flag,
+    "must_meet_goal": cells.flag,
+}
+ScenarioText = Annotated[str, msgspec.Meta(pattern=r"\S", max_length=MAX_CHARS)]
 
 
 class Scenario(Record, frozen=True):
     id: Annotated[str, msgspec.Meta(max_length=200)]
-    scenario: Text
-    goal: Text
-    persona: Text = "plain"  # one of PERSONAS, or a description
-    opening: Text | None = None  # the first message, word for word
-    reference_answer: Text | None = None  # for the judge alone
+    scenario: ScenarioText
+    goal: ScenarioText
+    persona: ScenarioText = "plain"  # one of PERSONAS, or a description
+    opening: ScenarioText | None = None  # the first message, word for word
+    reference_answer: ScenarioText | None = None  # for the judge alone
     max_turns: Annotated[int, msgspec.Meta(ge=1, le=MAX_TURNS)] | None = None
     must_meet_goal: bool = True
     known_failure: bool = False
@@ -62,19 +69,13 @@ def _persona(text: str) -> str:
 
 def _scenario(row: dict[str, Any]) -> Scenario:
     given = {
-        _ALIASES.get(column, column): cell.replace("\r\n", "\n").strip() if isinstance(cell, str) else cell
-        for column, cell in row.items()
+        _ALIASES.get(column, column): cell.strip() if isinstance(cell, str) else cell for column, cell in row.items()
     }
     given = {column: cell for column, cell in given.items() if cell not in (None, "")}
     if missing := [column for column in ("scenario", "goal") if column not in given]:
         raise ValueError(f"there is no {missing[0]}; the columns are {', '.join(row)[:300]}")
-    # Ids, lists and flags are read as a golden file's are.
-    given |= fields_of({name: given[name] for name in ("id", "criteria", "known_failure") if name in given})[0]
-    if "must_meet_goal" in given:
-        try:
-            given["must_meet_goal"] = fields_of({"retired": given["must_meet_goal"]})[0]["retired"]
-        except ValueError:
-            raise ValueError("must_meet_goal takes yes or no") from None
+    given |= read_cells(cells_of(given, {name: (name,) for name in _READERS}), _READERS)
+    given = {column: cell for column, cell in given.items() if cell is not None}
     given["persona"] = _persona(str(given.get("persona", "plain")))
     given.setdefault("id", fingerprint(given["scenario"], given["goal"], given["persona"]))
     try:

@@ -1,7 +1,7 @@
 """Production's checks, masking and judge, applied to what the app just said."""
 
-import threading
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,13 +10,11 @@ from sidecar.checks.checker import Checker
 from sidecar.config import Settings
 from sidecar.gate.fixtures import Substitutes
 from sidecar.gate.records import STOPPED
-from sidecar.judge.endpoint import OUTAGE, PASSING
+from sidecar.judge.batch import NOT_ASKED, BatchRunner
 from sidecar.judge.judge import Judge
 from sidecar.masking.masker import Masker
 from sidecar.model.interaction import Checked, Failure, Interaction
-from sidecar.model.verdict import NoVerdict, Score, Verdict
-
-_FAILURES_IN_A_ROW = 5
+from sidecar.model.verdict import NoVerdict, Score, Verdict, values_of
 
 
 class Assessment(NamedTuple):
@@ -25,27 +23,12 @@ class Assessment(NamedTuple):
     unscored: str | None = None
 
 
-class Patience:
-    """Ends a run whose judge is gone, rather than run the app's tools for answers that nobody will score."""
-
-    def __init__(self, stopped: threading.Event) -> None:
-        self._stopped = stopped
-        self._in_a_row = 0
-
-    def note(self, error: str | None) -> None:
-        self._in_a_row = self._in_a_row + 1 if error in OUTAGE else 0
-        if self._in_a_row >= (_FAILURES_IN_A_ROW if error in PASSING else 1):
-            self._stopped.set()
-
-
 class Scorer:
-    def __init__(self, settings: Settings, judge: Judge | None, stopped: threading.Event) -> None:
+    def __init__(self, settings: Settings, judge: Judge | None) -> None:
         self.checker = Checker(settings.checks)
         self.masker = Masker(settings.masking)
         self.judge = judge
-        self.patience = Patience(stopped)
-        self.slots = threading.Semaphore(settings.judge.concurrency)
-        self._stopped = stopped
+        self.batch = BatchRunner(settings.judge.concurrency)
 
     def check(self, seen: Interaction, substitutes: Substitutes, excused: Collection[str] = ()) -> list[str]:
         """The flagging checks that fail on the raw text, as in production, in words that are safe to show."""
@@ -60,11 +43,9 @@ class Scorer:
     def assess(self, masked: Interaction, criteria: Sequence[str], reference: str | None) -> Assessment:
         if self.judge is None or not masked.judgeable:
             return Assessment({})
-        with self.slots:
-            if self._stopped.is_set():
-                return Assessment({}, unscored=STOPPED)
-            verdict = self.judge.assess(masked, criteria=criteria, reference=reference)
-        self.patience.note(verdict.reason if isinstance(verdict, NoVerdict) else None)
+        verdict = self.batch.ask(partial(self.judge.assess, masked, criteria=criteria, reference=reference))
+        if verdict is NOT_ASKED:
+            return Assessment({}, unscored=STOPPED)
         if isinstance(verdict, NoVerdict):
             return Assessment({}, unscored=f"no verdict from the judge ({verdict.reason}): {verdict.detail}")
         text = self.masker.text
@@ -73,7 +54,7 @@ class Scorer:
         of_production = {name: score for name, score in scores.items() if name in self.judge.rubrics}
         as_usual = set(criteria) >= set(self.judge.turn_criteria)
         for some in (scores, of_production if as_usual else {}):
-            if some and self.judge.fails(some):
+            if some and self.judge.fails(values_of(some)):
                 return Assessment(scores, _faults(replace(verdict, scores=some), self.judge.settings.threshold))
         return Assessment(scores)
 

@@ -15,17 +15,16 @@ from sidecar.gate.options import Options
 from sidecar.gate.records import Attempt, Ending, Run, RunCase
 from sidecar.gate.runner import OnProgress, PlannedCase, Runner, fingerprint
 from sidecar.gate.scenarios import MAX_TURNS, Scenario
-from sidecar.golden.edits import masked
-from sidecar.judge.client import Meter, with_retries
-from sidecar.judge.endpoint import CallError
-from sidecar.judge.judge import Judge
+from sidecar.judge.batch import NOT_ASKED
+from sidecar.judge.judge import Judge, OpenQuestion
 from sidecar.judge.material import gather
-from sidecar.judge.prompt import user_message
 from sidecar.judge.reply import UnreadableError
 from sidecar.masking.finder import Finder
 from sidecar.model.errors import UserError
 from sidecar.model.golden import GoldenCase
 from sidecar.model.interaction import Interaction, Message
+from sidecar.model.text import clean
+from sidecar.model.verdict import NoVerdict
 
 DEFAULT_TURNS = 8
 INSTRUCTIONS = """\
@@ -89,7 +88,7 @@ def _move(reply: dict[str, Any], opening: bool) -> tuple[str, str]:
         raise UnreadableError("the reply has neither a message nor an ending")
     if opening and state != "continue":
         raise UnreadableError("the simulated user ended the conversation before it began")
-    return state, str(message).encode(errors="replace").decode()
+    return state, clean(str(message))
 
 
 def _transcript(turns: Sequence[Interaction]) -> Interaction:
@@ -131,7 +130,7 @@ class _Simulation:
         return PlannedCase(case, partial(self._attempt, scenario))
 
     def _substitutes(self, scenario: Scenario) -> Substitutes:
-        fixtures = self._runner.options.fixtures
+        fixtures = self._runner.fixtures
         substitutes = fixtures.of(scenario.id, scenario.id.rpartition("/")[0])
         self._learn(substitutes, scenario.scenario, scenario.goal, scenario.persona, scenario.opening)
         return substitutes
@@ -150,12 +149,12 @@ class _Simulation:
         ending: Ending | None = None
         unscored = None
         while ending is None:
-            try:
-                scripted = None if said else scenario.opening
-                state, message = ("continue", scripted) if scripted else self._user(scenario, said, substitutes)
-            except CallError as error:
-                unscored = f"no reply from the simulator ({error.reason}): {error.detail}"
+            scripted = None if said else scenario.opening
+            move = ("continue", scripted) if scripted else self._user(scenario, said, substitutes)
+            if isinstance(move, NoVerdict):
+                unscored = f"no reply from the simulator ({move.reason}): {move.detail}"
                 break
+            state, message = move
             if state != "continue" or len(turns) == limit:
                 ending = "goal_met" if state == "goal_met" else "gave_up" if state == "gave_up" else "turn_limit"
                 break
@@ -173,7 +172,7 @@ class _Simulation:
             return Attempt(unscored=unscored)
 
         whole = GoldenCase("", _transcript([turn.seen for turn in turns]), reference_answer=scenario.reference_answer)
-        whole = masked(substitutes.hide(whole), self._scorer.masker)
+        whole = self._scorer.masker.case(substitutes.hide(whole))
         attempt = Attempt(whole.interaction, {}, tuple(faults), unscored, turns[-1].traced, False, len(turns), ending)
         if ending is None:
             return attempt
@@ -182,22 +181,17 @@ class _Simulation:
         judged = self._scorer.assess(whole.interaction, self.criteria(scenario), whole.reference_answer)
         return replace(attempt, scores=judged.scores, faults=(*faults, *judged.faults), unscored=judged.unscored)
 
-    def _user(self, scenario: Scenario, said: tuple[Message, ...], substitutes: Substitutes) -> tuple[str, str]:
+    def _user(
+        self, scenario: Scenario, said: tuple[Message, ...], substitutes: Substitutes
+    ) -> tuple[str, str] | NoVerdict:
         """The simulated user's state and next message. It sees what a user would: no prompt, no tool."""
         text = self._scorer.masker.text
         told = substitutes.hide({"scenario": scenario.scenario, "persona": scenario.behaviour, "goal": scenario.goal})
         history = tuple(Message(turn.role, text(turn.content)) for turn in substitutes.hide(said))
         fitted = gather(Interaction("", "", "", history=history), None, self._judge.settings.max_input_chars)
         fields: dict[str, Any] = {name: text(value) for name, value in told.items()}
-        question = user_message(fields | {"conversation": fitted.fields["history"]})
-        read = partial(_move, opening=not said)
-        with self._scorer.slots:
-            if self._runner.driver.stopped.is_set():
-                raise StoppedError
-            try:
-                ask = partial(self._judge.client.read, INSTRUCTIONS, question, _SCHEMA, read, Meter())
-                move = with_retries(lambda: ask(model=self.model, vary=True))
-            except CallError as error:
-                self._scorer.patience.note(error.reason)
-                raise
+        fields["conversation"] = fitted.fields["history"]
+        question = OpenQuestion(INSTRUCTIONS, _SCHEMA, partial(_move, opening=not said), self.model, vary=True)
+        if (move := self._scorer.batch.ask(lambda: self._judge.ask(question, fields))) is NOT_ASKED:
+            raise StoppedError
         return move

@@ -5,33 +5,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from sidecar.masking.masker import Masker
-from sidecar.model.golden import GoldenCase
+from sidecar.model.golden import calls_that_worked
 from sidecar.model.golden_row import CaseFields, flatten, unflatten
-from sidecar.model.interaction import Checked, Interaction, Message, ToolCall
 from sidecar.store.golden import StoredCase
-
-
-def calls_that_worked(interaction: Interaction) -> tuple[ToolCall, ...] | None:
-    """The tools to expect where the observed answer was good."""
-    return tuple(ToolCall(call.name, call.arguments) for call in interaction.tool_calls if not call.error) or None
-
-
-def masked(case: GoldenCase, masker: Masker) -> GoldenCase:
-    """All of the text goes through as one interaction, so that a value has the same placeholder in the reference."""
-    seen, expected = case.interaction, case.expected_tools or ()
-    texts = (case.reference_answer, case.category, case.notes)
-    history = (*seen.history, *(Message("assistant", text or "") for text in texts))
-    whole = masker.mask(Checked(replace(seen, history=history, tool_calls=seen.tool_calls + expected))).interaction
-    turns, calls = len(seen.history), len(seen.tool_calls)
-    reference, category, notes = (turn.content or None for turn in whole.history[turns:])
-    return replace(
-        case,
-        interaction=replace(whole, history=whole.history[:turns], tool_calls=whole.tool_calls[:calls]),
-        expected_tools=case.expected_tools and whole.tool_calls[calls:],
-        reference_answer=reference,
-        category=category,
-        notes=notes,
-    )
 
 
 def _same(old: Any, new: Any) -> bool:
@@ -53,7 +29,7 @@ def changed(old: StoredCase, fields: CaseFields, masker: Masker) -> StoredCase:
     if changes.get("label") == "bad" and case.expected_tools == calls_that_worked(case.interaction):
         case = replace(case, expected_tools=None)  # they were expected only because the answer was thought good
     if case != old.case:
-        case = masked(case, masker)
+        case = masker.case(case)
     if case == old.case:
         return old
     after = flatten(case)

@@ -1,8 +1,7 @@
 """Golden sets and labels in JSONL, JSON and CSV files."""
 
 import json
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import BinaryIO
@@ -11,8 +10,7 @@ from sidecar.golden.columns import COLUMNS, fields_of
 from sidecar.model.errors import UserError
 from sidecar.model.golden import GoldenCase
 from sidecar.model.golden_row import CaseFields, digest, unflatten, version_of
-from sidecar.read.rows import read_rows
-from sidecar.review.cells import plain
+from sidecar.read.rows import Note, TableRow, located, log, read_rows
 
 MAX_ROWS = 100_000
 MAX_ID_CHARS = 200
@@ -32,35 +30,24 @@ class FileCase:
     is_copy: bool  # from our export for another tool, which leaves too much out to update a case from
 
 
-@contextmanager
-def located(place: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise UserError(f"{place}: {error}.") from None
-    except (RecursionError, OverflowError):
-        raise UserError(f"{place}: a value is nested too deeply, or a whole number is too large.") from None
-
-
-def read_entries(file: BinaryIO, name: str, service: str | None = None) -> list[FileCase]:
+def read_entries(file: BinaryIO, name: str, service: str | None = None, note: Note = log.warning) -> list[FileCase]:
     """`service` is for the rows that name none. A row that is repeated counts once."""
     entries: dict[str, FileCase] = {}
-    for count, (line, row) in enumerate(read_rows(file, name, _HEADER), 1):
+    for count, (line, row) in enumerate(read_rows(file, name, _HEADER, note), 1):
         if count > MAX_ROWS:
             raise UserError(f"{name} has more than {MAX_ROWS:,} rows. Split it.")
         with located(place := f"{name}, line {line}"):
-            entry = _entry(place, row, service, is_table=name.lower().endswith((".csv", ".tsv")))
+            entry = _entry(place, row, service)
             first = entries.setdefault(entry.id, entry)
             if first.fields != entry.fields:
                 raise ValueError(f"this is the same case as in {first.place}, with other values. Give each its own id")
     return list(entries.values())
 
 
-def _entry(place: str, row: CaseFields, service: str | None, is_table: bool) -> FileCase:
-    if is_table:
-        row = {column: plain(cell).replace("\r\n", "\n") if cell.strip() else None for column, cell in row.items()}
+def _entry(place: str, row: CaseFields, service: str | None) -> FileCase:
     fields, ignored = fields_of(row)
-    if is_table:
+    if isinstance(row, TableRow):
+        fields = {field: None if type(value) is str and not value.strip() else value for field, value in fields.items()}
         if fields.get("label") and fields.get("input") and "output" in fields:
             fields["output"] = fields["output"] or ""  # what was labelled is an empty answer
         if not row.keys() >= _OUR_COLUMNS:  # only in our own export can a blank cell be one that someone cleared

@@ -1,23 +1,29 @@
-"""The golden set: what settled reviews become, and what people import and edit."""
+"""The golden set, as people list, import and edit it."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import BinaryIO
 
 from msgspec.structs import replace
 
 from sidecar.golden.balance import balance
 from sidecar.golden.columns import fields_of
-from sidecar.golden.edits import calls_that_worked, changed, masked
-from sidecar.golden.files import FileCase, located, new_case, read_entries
+from sidecar.golden.edits import changed
+from sidecar.golden.files import FileCase, new_case, read_entries
 from sidecar.masking.masker import Masker
 from sidecar.model.errors import ConflictError, NotFoundError, UserError
-from sidecar.model.golden import UNREVIEWED, Balance, Difficulty, GoldenCase, GoldenImport, Label, Selection
-from sidecar.model.golden_row import CaseFields, digest, flatten, unflatten
-from sidecar.model.interaction import Checked, Interaction
+from sidecar.model.golden import (
+    UNREVIEWED,
+    Balance,
+    GoldenCase,
+    GoldenImport,
+    Selection,
+)
+from sidecar.model.golden_row import CaseFields, digest, flatten
+from sidecar.model.interaction import Checked
 from sidecar.model.metrics import OTHER, Sample
-from sidecar.part import Part
+from sidecar.read.rows import located
 from sidecar.store import golden
 from sidecar.store.database import Database, Tx
 from sidecar.store.golden import StoredCase
@@ -30,38 +36,6 @@ EDITABLE = (
 )
 
 
-def accept(tx: Tx, interaction: Interaction, label: Label, source: str, now: float, *, suspected: bool = False) -> None:
-    """Add a reviewed case, or bring it up to date. Its text is already masked. A person's edits stay."""
-    # A good answer that something flagged is the hard kind to tell from a bad one.
-    difficulty: Difficulty = "past_failure" if label.bad else "edge" if suspected else "typical"
-    case = GoldenCase(
-        id=interaction.key,
-        interaction=interaction,
-        label=label,
-        reference_answer=label.reference_answer or None,
-        expected_tools=None if label.bad else calls_that_worked(interaction),
-        category=label.category or None,
-        notes=label.notes or None,
-        difficulty=difficulty,
-        source=source,
-        created_at=float(int(now)),
-    )
-    row, edited = flatten(case), frozenset[str]()
-    if old := golden.get(tx, [case.id]).get(case.id):
-        before, edited = flatten(old.case), old.edited
-        row |= {name: before.get(name) for name in (*edited, "created_at")}
-    golden.put(tx, [golden.encoded(StoredCase(unflatten(row), edited))])
-
-
-def withdraw(tx: Tx, key: str) -> None:
-    """Take out a case whose label was undone or is disputed. Any edits come back with it."""
-    old = golden.get(tx, [key]).get(key)
-    if old is not None and old.edited:
-        golden.put(tx, [golden.encoded(replace(old, withdrawn=True))])
-    else:
-        golden.delete(tx, key)
-
-
 def unreviewed_case(checked: Checked) -> GoldenCase:
     """It has not joined the set, so its date is that of the answer, where the sender's clock gave a likely one."""
     flagged_by = tuple(failure.check for failure in checked.failures if failure.flags)
@@ -70,7 +44,7 @@ def unreviewed_case(checked: Checked) -> GoldenCase:
     return GoldenCase(seen.key, seen, source=UNREVIEWED, created_at=answered_at, flagged_by=flagged_by)
 
 
-class GoldenSet(Part):
+class GoldenSet:
     def __init__(self, db: Database, masker: Masker) -> None:
         self._db = db
         self._masker = masker
@@ -95,7 +69,7 @@ class GoldenSet(Part):
             raise UserError(f"{min(fixed)[:40]!r} cannot be edited. These can: {', '.join(EDITABLE)}.")
         with self._db.write() as tx, located(f"Case {id_}"):
             old = self._kept(tx, id_)
-            new = changed(old, fields_of({"input": old.case.interaction.input} | changes)[0], self._masker)
+            new = changed(old, fields_of(changes, exact=True)[0], self._masker)
             if new is not old:
                 golden.put(tx, [golden.encoded(new)])
         return new.case
@@ -110,7 +84,8 @@ class GoldenSet(Part):
         self, file: BinaryIO, name: str, now: float, *, service: str | None = None, overwrite: bool = False
     ) -> GoldenImport:
         """All or nothing. The slow work comes before the transaction, which ingestion waits for."""
-        entries = read_entries(file, name, service)
+        notes: list[str] = []
+        entries = read_entries(file, name, service, notes.append)
         if not entries:
             raise UserError(f"{name} has no rows.")
         ids = [entry.id if _OUR_ID.fullmatch(entry.id) else self._masker.identifier(entry.id) for entry in entries]
@@ -141,7 +116,9 @@ class GoldenSet(Part):
             version = golden.version(tx, Selection())
         ignored = tuple(sorted(set().union(*(entry.ignored for entry in entries)))[:50])
         added, updated, unchanged = counts["added"], counts["updated"], counts["unchanged"]
-        return GoldenImport(added, updated, unchanged, counts[UNREVIEWED], counts["unlabelled"], ignored, version)
+        return GoldenImport(
+            added, updated, unchanged, counts[UNREVIEWED], counts["unlabelled"], ignored, version, tuple(notes[:50])
+        )
 
     def _added(self, id_: str, entry: FileCase, now: float) -> StoredCase | None:
         case = new_case(entry)
@@ -150,7 +127,7 @@ class GoldenSet(Part):
                 return None
             difficulty = "past_failure" if case.label_word == "bad" else case.difficulty
             case = replace(case, source="import", flagged_by=(), difficulty=difficulty)
-        return StoredCase(masked(replace(case, id=id_, created_at=case.created_at or float(int(now))), self._masker))
+        return StoredCase(self._masker.case(replace(case, id=id_, created_at=case.created_at or float(int(now)))))
 
     def _updated(self, old: StoredCase, entry: FileCase, overwrite: bool) -> StoredCase:
         # An unreviewed row from an earlier export must not wipe the label that the case has got since.
@@ -173,15 +150,6 @@ class GoldenSet(Part):
         if kept is None or kept.withdrawn:
             raise NotFoundError("The golden set has no case with that id.")
         return kept
-
-    def held_traces(self, tx: Tx, conversation_id: str) -> Iterable[str]:
-        return golden.traces_of_conversation(tx, conversation_id)
-
-    def erase(self, tx: Tx, trace_ids: Sequence[str]) -> None:
-        golden.erase(tx, trace_ids)
-
-    def erase_untraced(self, tx: Tx, conversation_id: str) -> int:
-        return golden.erase_untraced(tx, conversation_id)
 
     def figures(self, tx: Tx, now: float) -> Iterable[Sample]:
         sizes: Counter[str] = Counter()

@@ -11,40 +11,16 @@ from msgspec.structs import replace
 
 from sidecar.config.judge import JudgeSettings
 from sidecar.judge import reply
-from sidecar.judge.endpoint import PASSING, TOO_LONG, CallError, Endpoint, UnreachableError
+from sidecar.judge.calls import CallError, JudgeCall, Meter, UnreachableError
+from sidecar.judge.endpoint import TOO_LONG, Endpoint
 from sidecar.model.interaction import OWN_PROMPT, Record
 
 if TYPE_CHECKING:
     from httpx2 import Response
     from openai import OpenAI
 
+
 T = TypeVar("T")
-
-_ATTEMPTS = 4
-_LONGEST_WAIT = 60.0
-
-
-class JudgeCall(Record, frozen=True):
-    """One HTTP request. The tokens are the server's count, or our estimate if it gave none."""
-
-    seconds: float
-    input_tokens: int = 0
-    output_tokens: int = 0
-    error: str | None = None
-    retry_after: float = 0.0
-    connected: bool = True
-    short: bool = False  # the reply came near a cap that the budget had lowered
-
-
-class Meter:
-    """Sees every request. This one lets all through."""
-
-    def pay(self, input_tokens: int, output_tokens: int) -> int:
-        """Before a request. Returns how many of `output_tokens` it may use, or raises CallError to forbid it."""
-        return output_tokens
-
-    def record(self, call: JudgeCall) -> None:
-        """After each request that was paid for."""
 
 
 class _Abilities(Record, frozen=True):
@@ -119,18 +95,6 @@ def _tokens(text: bytes) -> int:
     return len(text) // 3 + 1  # on the high side for most languages
 
 
-def with_retries(attempt: Callable[[], T], sleep: Callable[[float], object] = time.sleep) -> T:
-    """For callers that wait for their answer. The sample's jobs retry through their queue instead."""
-    for tried in range(_ATTEMPTS - 1):
-        try:
-            return attempt()
-        except CallError as error:
-            if error.reason not in PASSING or error.retry_after > _LONGEST_WAIT:
-                raise
-            sleep(max(error.retry_after, 0.25 * 3**tried))
-    return attempt()
-
-
 class ChatClient:
     """Safe to share between threads."""
 
@@ -141,10 +105,6 @@ class ChatClient:
         self._abilities: dict[str, _Abilities] = {}
         self._lock = threading.Lock()
         self._openai: OpenAI | None = None
-
-    def ask(self, system: str, user: str, schema: dict[str, Any], *, vary: bool = False) -> dict[str, Any]:
-        """An object with the schema's required keys, with retries. Raises CallError. `system` must ask for JSON."""
-        return with_retries(lambda: self.read(system, user, schema, lambda found: found, Meter(), vary=vary))
 
     def read(
         self,
@@ -227,7 +187,7 @@ class ChatClient:
         read = max(usage.prompt_tokens or 0, 0) or sent
         # Some servers count reasoning only in the total.
         written = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - read, 0) or _tokens(response.content)
-        return completion, JudgeCall(seconds, read, written, short=cap < min(most, 2 * written))
+        return completion, JudgeCall(seconds, read, written, short=cap < most)
 
     def _client(self) -> "OpenAI":
         with self._lock:

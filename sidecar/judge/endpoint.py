@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from sidecar.config.judge import JudgeSettings
+from sidecar.judge.calls import CallError, UnreachableError
 
 if TYPE_CHECKING:
     from httpx2 import Response
@@ -21,29 +22,6 @@ _BAD_MODEL = re.compile(
     re.IGNORECASE,
 )
 TOO_LONG = re.compile(r"context[ _](length|size|window)|too (long|large)|too many tokens", re.IGNORECASE)
-
-PASSING = ("rate_limit", "timeout", "unavailable")  # worth another try soon
-OUTAGE = (*PASSING, "auth", "model")  # they say nothing about the case that was sent
-
-
-class CallError(Exception):
-    """`reason` is one of metrics.JUDGE_ERRORS, or "budget".
-
-    `detail` is in our own words, since a server's may echo a key or a case.
-    """
-
-    def __init__(self, reason: str, detail: str, retry_after: float = 0.0) -> None:
-        super().__init__(detail)
-        self.reason = reason
-        self.detail = detail
-        self.retry_after = retry_after
-
-
-class UnreachableError(CallError):
-    """No connection was made, so to try again costs nothing."""
-
-    def __init__(self, host: str) -> None:
-        super().__init__("unavailable", f"cannot connect to {host}")
 
 
 class Endpoint:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from sidecar.model.text import clean
 from sidecar.model.verdict import Score
 
 _MAX_TEXT = 1000  # of a stored reason or quote
@@ -12,7 +13,6 @@ _MAX_BROKEN = 50
 _WORD = re.compile(r"\w+")
 _OPENING = re.compile(r'\{\s*"')
 _THINKING = re.compile(r"\s*<(think|thinking|reasoning)>")
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _decode = json.JSONDecoder(strict=False).raw_decode  # lets raw control characters through
 
 
@@ -72,7 +72,7 @@ def _score(name: str, entry: Any, answer: str) -> Score:
 
 
 def _text(value: Any) -> str:
-    return _UNSTORABLE.sub("\ufffd", value[:_MAX_TEXT]).strip() if isinstance(value, str) else ""
+    return clean(value[:_MAX_TEXT]).strip() if isinstance(value, str) else ""
 
 
 def locate(quote: str, answer: str) -> tuple[int, int] | None:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from sidecar.config.checks import MaskingSettings
 from sidecar.masking.finder import PLACEHOLDER, Finder, Found, identity, merged
 from sidecar.masking.patterns import utf8
+from sidecar.model.golden import GoldenCase
 from sidecar.model.interaction import Checked, Failure, Interaction, Message, ToolCall, ToolSpec, quote, quoted_end
 
 _DETAIL_CHARS = 400
@@ -43,6 +44,17 @@ class Masker:
             return replace(checked, failures=tuple(map(_shortened, checked.failures)))
         return checked
 
+    def case(self, case: GoldenCase) -> GoldenCase:
+        """All of its text is masked as one, so that a value has the same placeholder in the reference."""
+        for _ in range(_MAX_PASSES if self._may_hold(case) else 0):
+            values = _Values(self._finder)
+            _rewritten_case(case, values.learn)
+            masked = _rewritten_case(case, values.hide) if values.any else case
+            case = replace(masked, interaction=replace(masked.interaction, **self._hashed_ids(case.interaction)))
+            if not values.any:
+                break
+        return case
+
     def text(self, text: str) -> str:
         for _ in range(_MAX_PASSES if self._enabled else 0):
             values = _Values(self._finder)
@@ -58,11 +70,15 @@ class Masker:
             return value
         return f"id_{hashlib.sha256(utf8(value)).hexdigest()[:24]}"
 
-    def _may_hold(self, checked: Checked) -> bool:
+    def _may_hold(self, record: Checked | GoldenCase) -> bool:
         try:
-            return self._enabled and self._finder.may_hold(_encode(checked))
+            return self._enabled and self._finder.may_hold(_encode(record))
         except (UnicodeError, RecursionError, TypeError):
             return True
+
+    def _hashed_ids(self, seen: Interaction) -> dict[str, Any]:
+        ids = {"conversation_id": seen.conversation_id, "user_id": seen.user_id}
+        return {field: hashed for field, value in ids.items() if value and (hashed := self.identifier(value)) != value}
 
     def _mask_once(self, checked: Checked) -> Checked:
         seen, values = checked.interaction, _Values(self._finder)
@@ -70,11 +86,7 @@ class Masker:
         details = [_split_detail(failure, seen.output) for failure in checked.failures]
         for reason, _ in details:
             values.learn(reason, "")
-        ids = {
-            field: hashed
-            for field, value in (("conversation_id", seen.conversation_id), ("user_id", seen.user_id))
-            if value and (hashed := self.identifier(value)) != value
-        }
+        ids = self._hashed_ids(seen)
         if not values.any and not ids:
             return checked
         masked = replace(seen, **_changed_fields(seen, values.hide), **ids)
@@ -172,10 +184,7 @@ def _changed_fields(seen: Interaction, change: Rewrite) -> dict[str, Any]:
     if seen.contexts:
         fields["contexts"] = tuple(change(text, "") for text in seen.contexts)
     if seen.tool_calls:
-        fields["tool_calls"] = tuple(
-            ToolCall(change(c.name, ""), _changed(c.arguments, change), _changed(c.result, change), c.error)
-            for c in seen.tool_calls
-        )
+        fields["tool_calls"] = _changed_calls(seen.tool_calls, change)
     if seen.tools:
         fields["tools"] = tuple(
             ToolSpec(t.name, _changed(t.description, change), _changed(t.parameters, change)) for t in seen.tools
@@ -184,6 +193,19 @@ def _changed_fields(seen: Interaction, change: Rewrite) -> dict[str, Any]:
         if value := getattr(seen, name):
             fields[name] = _changed(value, change)
     return fields
+
+
+def _changed_calls(calls: tuple[ToolCall, ...], change: Rewrite) -> tuple[ToolCall, ...]:
+    return tuple(
+        ToolCall(change(c.name, ""), _changed(c.arguments, change), _changed(c.result, change), c.error) for c in calls
+    )
+
+
+def _rewritten_case(case: GoldenCase, change: Rewrite) -> GoldenCase:
+    seen = replace(case.interaction, **_changed_fields(case.interaction, change))
+    texts = {name: _changed(getattr(case, name), change) or None for name in ("reference_answer", "category", "notes")}
+    expected = case.expected_tools and _changed_calls(case.expected_tools, change)
+    return replace(case, interaction=seen, expected_tools=expected, **texts)
 
 
 def _changed(value: Any, change: Rewrite, label: str = "", depth: int = 0) -> Any:

@@ -1,6 +1,6 @@
 """Drift alarms, and the audits that the miss-rate alarm reads."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from sidecar.model.interaction import Record
 
@@ -25,6 +25,13 @@ class Alarm(Record, frozen=True):
     samples: int = 0  # behind `level`; it is a rough figure while they are few
     ended_at: float | None = None
     ended_by: Literal["recovery", "reset", "new_judge", "silence"] | None = None
+
+
+class AlarmExamples(NamedTuple):
+    """The answers that people should review first, now that an alarm was raised on the series `name`."""
+
+    name: str
+    interaction_ids: list[int]
 
 
 class SeriesState(Record, frozen=True):

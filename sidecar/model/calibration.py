@@ -2,6 +2,9 @@
 
 from typing import Literal
 
+from msgspec import field
+
+from sidecar.model.figures import Confusion, Estimate
 from sidecar.model.interaction import Record
 
 
@@ -24,21 +27,21 @@ class TrialResult(Record, frozen=True):
     flagged: bool = False  # by a check that the answer passed before the defect was seeded
 
 
-class Rate(Record, frozen=True):
-    """`count` out of `of`, with its 95% interval."""
+class Rate(Estimate, frozen=True):
+    """`count` out of `of`."""
 
+    value: float
     count: int
     of: int
-    value: float
-    lower: float
-    upper: float
 
 
-class JudgeConfusion(Record, frozen=True):
-    bad_failed: int
-    bad_passed: int
-    good_failed: int
-    good_passed: int
+class JudgeConfusion(Confusion, frozen=True):
+    """Whole counts, under the names that the API and the stored reports give them."""
+
+    caught: int = field(name="bad_failed")
+    missed: int = field(name="bad_passed")
+    false_alarms: int = field(name="good_failed")
+    cleared: int = field(name="good_passed")
     miss: Rate | None  # None with no bad cases
     false_alarm: Rate | None  # None with no good ones
 

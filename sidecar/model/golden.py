@@ -9,7 +9,7 @@ UNREVIEWED = "unreviewed"  # the source of a flagged case that is exported befor
 
 
 class Label(Record, frozen=True):
-    """What the reviewers of a case settled on. A machine's score never goes in here."""
+    """What a person says of an answer, or what its `reviewers` settled on. A machine's score never goes in here."""
 
     bad: bool
     reviewers: tuple[str, ...] = ()
@@ -90,6 +90,7 @@ class GoldenImport(Record, frozen=True):
     unlabelled: int  # new cases with an answer, but no label or reference to say what is expected
     ignored_columns: tuple[str, ...]
     version: str
+    notes: tuple[str, ...] = ()  # on rows that were passed over
 
 
 class Balance(Record, frozen=True):
@@ -106,3 +107,8 @@ class Balance(Record, frozen=True):
     services: dict[str, int]
     sources: dict[str, int]
     advice: tuple[str, ...]
+
+
+def calls_that_worked(interaction: Interaction) -> tuple[ToolCall, ...] | None:
+    """The tools to expect where the observed answer was good."""
+    return tuple(ToolCall(call.name, call.arguments) for call in interaction.tool_calls if not call.error) or None

@@ -4,6 +4,7 @@ These records are stored by field name: a new field needs a default, and a renam
 """
 
 import zlib
+from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -14,6 +15,11 @@ OWN_TRAFFIC = "llm_quality.own_traffic"
 OWN_PROMPT = "[llm-quality-sidecar]"
 # How the trace ids that the release gate hands to an app begin. An app may well export those traces to production.
 OWN_TRACE_PREFIX = "9a7ec4ec"
+
+# What a change in quality can be put down to, and the field of an Interaction that holds each. Stored drift baselines
+# and the sampler's memory of releases go by this order, so a new one goes last.
+DIMENSIONS = {"model": "model", "route": "route", "prompt_version": "prompt_version", "release": "service_version"}
+dimensions_of = attrgetter(*DIMENSIONS.values())
 
 # Why an answer is absent although the request did not fail.
 Gap = Literal["not_captured", "cut_telemetry", "open_tool_call"]
@@ -87,14 +93,8 @@ class Interaction(Record, frozen=True):
 
     @property
     def slices(self) -> dict[str, str]:
-        """What a change in quality can be put down to."""
-        named = {
-            "model": self.model,
-            "route": self.route,
-            "prompt_version": self.prompt_version,
-            "release": self.service_version,
-        }
-        return {name: value for name, value in named.items() if value} | (self.attributes or {})
+        named = zip(DIMENSIONS, dimensions_of(self), strict=True)
+        return {name: value for name, value in named if value} | (self.attributes or {})
 
     @property
     def question_hash(self) -> int:

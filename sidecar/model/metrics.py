@@ -7,18 +7,12 @@ The others are gauges, which are the same on every replica unless they say "this
 from typing import Literal
 
 from sidecar.model.interaction import Record
+from sidecar.model.losses import reasons_of
 
 PREFIX = "llm_quality_"
 OTHER = "other"  # stands for the label values past the cap
 
 STAGES = ("checks", "judge", "pipeline")
-REFUSED = ("undecodable", "too_large", "unsupported", "wrong_path", "unauthorized", "backlog", "disk")
-SPANS_DROPPED = ("invalid", "trace_too_large", "spool_damaged")
-TRACES_DROPPED = ("no_model_call", "own_traffic", "excluded", "set_aside")
-INTERACTIONS_DROPPED = ("duplicate", "late", "open_tool_call")
-NO_CONTENT = ("not_captured", "cut_telemetry")
-JUDGE_SKIPPED = ("no_judge", "no_content", "app_error", "not_sampled", "budget", "shed", "gone")
-JUDGE_ERRORS = ("auth", "model", "rate_limit", "timeout", "unavailable", "rejected", "cut_off", "refused", "unreadable")
 JUDGE_PURPOSES = ("sample", "complaint", "conversation", "calibration")
 LATENCY_BOUNDS = ("0.5", "1.0", "2.5", "5.0", "10.0", "30.0", "60.0", "+Inf")
 
@@ -35,6 +29,10 @@ def _metric(labels: str, text: str, known: tuple[str, ...] = (), *, hourly: bool
     return Metric(tuple(labels.split()), text, known, hourly)
 
 
+def _losses(name: str, labels: str, text: str) -> dict[str, Metric]:
+    return {name: _metric(labels, text, reasons_of(name))}
+
+
 def _with_interval(name: str, labels: str, text: str) -> dict[str, Metric]:
     return {
         name: _metric(labels, text),
@@ -46,12 +44,12 @@ def _with_interval(name: str, labels: str, text: str) -> dict[str, Metric]:
 METRICS: dict[str, Metric] = {
     "info": _metric("version url", "Always 1. The release, and where people reach the pages."),
     # Ingestion
-    "requests_refused_total": _metric("reason", "Export requests that were refused.", REFUSED),
+    **_losses("requests_refused_total", "reason", "Export requests that were refused."),
     "spans_total": _metric("", "Spans and GenAI log records read from the spool, repeats included."),
-    "spans_dropped_total": _metric("reason", "Spans that were not read.", SPANS_DROPPED),
+    **_losses("spans_dropped_total", "reason", "Spans that were not read."),
     "traces_total": _metric("", "Traces closed, repeats included."),
-    "traces_dropped_total": _metric("reason", "Traces that gave no interaction.", TRACES_DROPPED),
-    "interactions_dropped_total": _metric("service reason", "Interactions not checked.", INTERACTIONS_DROPPED),
+    **_losses("traces_dropped_total", "reason", "Traces that gave no interaction."),
+    **_losses("interactions_dropped_total", "service reason", "Interactions not checked."),
     "pending_traces": _metric("", "Traces in this instance's spool that are not yet closed."),
     "spool_bytes": _metric("", "Size of this instance's spool."),
     "spool_limit_bytes": _metric("", "Size of the spool at which this instance answers 503."),
@@ -60,7 +58,7 @@ METRICS: dict[str, Metric] = {
     "store_up": _metric("", "1 if this instance could read the store for this scrape."),
     # Checks
     "responses_total": _metric("service model", "Interactions checked.", hourly=True),
-    "no_content_total": _metric("service reason", "Checked interactions whose answer is missing.", NO_CONTENT),
+    **_losses("no_content_total", "service reason", "Checked interactions whose answer is missing."),
     "flagged_total": _metric("service", "Interactions that failed a check that flags.", hourly=True),
     "checks_total": _metric("service check", "Checks that ran.", hourly=True),
     "check_failures_total": _metric("service check", "Checks that failed.", hourly=True),
@@ -72,8 +70,8 @@ METRICS: dict[str, Metric] = {
     "judged_total": _metric("service", "Interactions with a verdict.", hourly=True),
     "judge_failed_cases_total": _metric("service", "Interactions whose verdict is a fail.", hourly=True),
     "criterion_failures_total": _metric("service criterion", "Verdicts in which a criterion failed."),
-    "judge_skipped_total": _metric("service reason", "Interactions that the judge did not see.", JUDGE_SKIPPED),
-    "judge_errors_total": _metric("service reason", "Judge calls that gave no verdict.", JUDGE_ERRORS),
+    **_losses("judge_skipped_total", "service reason", "Interactions that the judge did not see."),
+    **_losses("judge_errors_total", "service reason", "Judge calls that gave no verdict."),
     "judge_calls_total": _metric("purpose", "Calls to the judge, retries included.", JUDGE_PURPOSES),
     "judge_tokens_total": _metric("kind", "Tokens that the judge used.", ("input", "output")),
     "judge_cost_total": _metric("", "Money spent on the judge, in the currency of the prices set."),

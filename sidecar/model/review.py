@@ -72,16 +72,6 @@ class Case(Record, frozen=True):
         return not self.held(now) and (self.kind is not None or self.bad is not None)
 
 
-class Answer(Record, frozen=True):
-    """What a reviewer says of a case."""
-
-    bad: bool
-    scores: dict[str, float] = {}  # noqa: RUF012 - msgspec copies it
-    category: str | None = None
-    reference_answer: str | None = None
-    notes: str | None = None
-
-
 class Review(Record, frozen=True):
     """One person's dealings with one case. With no outcome, they have only been given it or opened it."""
 
@@ -89,11 +79,11 @@ class Review(Record, frozen=True):
     at: float
     blind: bool  # the queue gave them the case, and they had not seen the findings
     outcome: ReviewOutcome | None = None
-    answer: Answer | None = None
-    first_answer: Answer | None = None  # as given before the findings were shown, if it was changed afterwards
+    answer: Label | None = None
+    first_answer: Label | None = None  # as given before the findings were shown, if it was changed afterwards
 
     @property
-    def blind_answer(self) -> Answer | None:
+    def blind_answer(self) -> Label | None:
         return (self.first_answer or self.answer) if self.blind else None
 
 

@@ -1,6 +1,6 @@
 """A span or a log record, free of its wire format."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -9,6 +9,10 @@ Attributes = dict[str, Any]
 SERVER = 2
 CLIENT = 3
 CONSUMER = 5
+
+
+# How far a trace has got: answered and with its root; answered or rooted, so perhaps nearly whole; or still at work.
+TraceProgress = Literal["whole", "nearly_whole", "running"]
 
 
 class Event(Struct, frozen=True, array_like=True, gc=False):

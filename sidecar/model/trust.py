@@ -2,26 +2,15 @@
 
 from typing import Literal
 
+from sidecar.model.figures import Confusion, Estimate
 from sidecar.model.interaction import Record
 from sidecar.model.review import Agreement, CaseSummary
 
 
-class AuditedRate(Record, frozen=True):
-    """A share with its 95% interval."""
+class AuditedRate(Estimate, frozen=True):
+    """A share, which has no value while its interval is too wide."""
 
-    value: float | None  # None is "not known yet": the interval is still too wide
-    lower: float
-    upper: float
     audits_needed: int | None = None  # about how many more, while it is not known; None if no number would do
-
-
-class Confusion(Record, frozen=True):
-    """Shares of traffic, or plain counts of audits, by the reviewers' verdict and the machine's."""
-
-    caught: float  # bad, and flagged
-    missed: float  # bad, and passed
-    false_alarms: float  # good, and flagged
-    cleared: float  # good, and passed
 
 
 class StageTrust(Record, frozen=True):

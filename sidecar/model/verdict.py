@@ -1,5 +1,6 @@
 """What the judge says, and the results that leave for the user's tracing back end."""
 
+from sidecar.model.figures import Estimate
 from sidecar.model.interaction import Failure, Record, Stored
 
 
@@ -12,6 +13,10 @@ class Score(Record, frozen=True):
     start: int | None = None
     end: int | None = None
     failed: bool = False
+
+
+def values_of(scores: dict[str, Score]) -> dict[str, float]:
+    return {name: score.value for name, score in scores.items()}
 
 
 class Verdict(Record, frozen=True):
@@ -30,7 +35,7 @@ class Verdict(Record, frozen=True):
 class NoVerdict(Record, frozen=True):
     """An error is not a score."""
 
-    reason: str  # one of metrics.JUDGE_ERRORS, or "budget", "no_judge" or "no_content"
+    reason: str  # one of losses.JUDGE_ERRORS, or "budget", "no_judge" or "no_content"
     detail: str = ""
 
 
@@ -42,32 +47,14 @@ class Judged(Record, frozen=True):
     weight: float | None  # 1/p, final; None if the case was not drawn, which keeps it out of every estimate
 
 
-class Scored(Record, frozen=True):
-    """A stored verdict on drawn traffic, without its text. Ids grow in the order of commits."""
+class ScoreEstimate(Estimate, frozen=True):
+    """The mean score of a service's traffic from `since` on."""
 
-    id: int
-    interaction_id: int
-    received_at: float
-    service: str
-    version: str
-    weight: float
-    scores: dict[str, float]
-    failed: bool
-    slices: dict[str, str]  # Interaction.slices
-    question: int  # Interaction.question_hash
-
-
-class ScoreEstimate(Record, frozen=True):
-    """The mean score of a service's traffic from `since` on, with its 95% interval."""
-
+    value: float
     service: str
     criterion: str
-    value: float
-    lower: float
-    upper: float
     verdicts: int
     since: float
-    version: str
 
 
 class Evaluation(Record, frozen=True):

@@ -1,18 +1,22 @@
 """One user turn as an Interaction."""
 
 from sidecar.model.interaction import Gap, Interaction, Message
+from sidecar.model.text import clean
+from sidecar.model.times import DAY
 from sidecar.read import content, labels
+from sidecar.read.dialects import langchain, vercel
+from sidecar.read.dialects.facts import facts_of
 from sidecar.read.dialects.functions import documents
 from sidecar.read.dialects.payloads import output_schema, tool_specs
 from sidecar.read.mapping import SpanMapping
-from sidecar.read.steps import RETRIEVAL, Call, Step
+from sidecar.read.steps import RETRIEVAL, Call, Step, history_of
 from sidecar.read.tools import tool_calls
 from sidecar.read.turns import Turn, wrapper_of_answer
 from sidecar.read.values import MAX_TEXT, as_label, as_text
 
 MAX_HISTORY = 200
 MAX_CONTEXTS = 1000
-_MAX_LATENCY_SECONDS = 7 * 86400
+_MAX_LATENCY_SECONDS = 7 * DAY
 
 
 class _Texts:
@@ -23,7 +27,7 @@ class _Texts:
     def safe(self, text: str) -> str:
         if len(text) > MAX_TEXT:
             text, self.cut = text[:MAX_TEXT], True
-        return text.replace("\0", "\ufffd") if "\0" in text else text
+        return clean(text) if "\0" in text else text
 
 
 def compose(trace_id: str, turn: Turn, at: int, mapping: SpanMapping) -> Interaction:
@@ -31,7 +35,7 @@ def compose(trace_id: str, turn: Turn, at: int, mapping: SpanMapping) -> Interac
     step, call = turn.calls[at]
     above = labels.ancestors(step)
     attributes = labels.attributes_of(step, above, turn.steps)
-    facts, own = labels.facts(attributes), mapping.fields(attributes)
+    facts, own = facts_of(attributes), mapping.fields(attributes)
     texts, resource = _Texts(), step.span.resource
 
     contexts, lost = content.contexts(turn, step, call)
@@ -44,8 +48,8 @@ def compose(trace_id: str, turn: Turn, at: int, mapping: SpanMapping) -> Interac
     steps, expects_json, schema = turn.steps, False, None
     if call.response_format is not None:
         expects_json, schema = output_schema(call.response_format)
-        if schema is None and "ai.schema" in attributes:
-            schema = output_schema(attributes["ai.schema"])[1]
+        if schema is None and vercel.SCHEMA in attributes:
+            schema = output_schema(attributes[vercel.SCHEMA])[1]
     if call.open and (structured := content.answer_in_a_tool_call(turn, step, call)) is not None:
         steps = [one for one in steps if one.name != call.requests[0].name]
         call.answer, call.requests, call.finish, expects_json = structured, [], "stop", True
@@ -93,7 +97,7 @@ def compose(trace_id: str, turn: Turn, at: int, mapping: SpanMapping) -> Interac
         user_id=own.get("user_id") or facts.get("user_id"),
         response_id=call.response_id,
         attributes=mapping.slices(attributes),
-        finish_reason=call.finish or (content.finish_nearby(turn, step) if answer is not None else None),
+        finish_reason=call.finish or (langchain.finish_nearby(turn.steps, step) if answer is not None else None),
         error=error,
         gap=gap,
         partial=texts.cut
@@ -134,15 +138,9 @@ def _extent(turn: Turn, step: Step, above: list[Step]) -> tuple[int, int]:
 
 
 def _history(call: Call, texts: _Texts) -> tuple[Message, ...]:
-    history = []
-    for said in call.inputs[: call.asked_at]:
-        if said.text and said.role in ("user", "assistant"):
-            history.append(Message(said.role, texts.safe(said.text)))
-        for result in said.results:
-            if result.text:
-                history.append(Message("tool", texts.safe(result.text)))
+    history = list(history_of(call.inputs[: call.asked_at]))
     texts.cut |= len(history) > MAX_HISTORY
-    return tuple(history[-MAX_HISTORY:])
+    return tuple([Message(turn.role, texts.safe(turn.content)) for turn in history[-MAX_HISTORY:]])
 
 
 def _is_unseen(call: Call) -> bool:

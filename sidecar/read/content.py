@@ -1,18 +1,16 @@
 """The user's own words, the answer that they saw and the texts that were retrieved for it."""
 
-import re
 from typing import Any
 
+from sidecar.read.dialects import langchain
 from sidecar.read.dialects.functions import documents, questions, returned_text
-from sidecar.read.dialects.genai import DOCUMENTS, variables
-from sidecar.read.steps import CHAIN, RETRIEVAL, RUN, TOOL, Call, Step, finish_reason
+from sidecar.read.dialects.genai import DOCUMENTS, OUTPUT_TOOL, variables
+from sidecar.read.steps import CHAIN, RETRIEVAL, RUN, TOOL, Call, Step
 from sidecar.read.turns import Turn, asked_of
 from sidecar.read.values import as_text, is_cut, occurs, parsed, structure
 
 _MAX_CANDIDATES = 16
 _QUOTE = 200
-_FINISH = re.compile(r'"(?:finish_reason|stop_reason|stopReason)": ?"(\w{1,40})"')
-_OUTPUT_TOOL = "final_result"  # Pydantic AI's, with a suffix if there are several
 
 
 def question(turn: Turn, step: Step, call: Call, contexts: list[str] | None) -> str | None:
@@ -83,7 +81,7 @@ def answer_in_a_tool_call(turn: Turn, step: Step, call: Call) -> str | None:
     """Structured output is often asked for as the arguments of a tool that nobody runs."""
     if len(call.requests) != 1 or (request := call.requests[0]).arguments is None:
         return None
-    if not request.name.startswith(_OUTPUT_TOOL):
+    if not request.name.startswith(OUTPUT_TOOL):
         given = parsed(request.arguments)
         output = turn.wrapper.output if turn.wrapper else None
         returned = structure(returned_text(output)[0] or output)
@@ -110,15 +108,6 @@ def shown(turn: Turn, answer: str | None) -> str | None:
     return answer if is_shortened or is_status else returned
 
 
-def finish_nearby(turn: Turn, step: Step) -> str | None:
-    """LangChain hands the reply on with its metadata, so the chain around a call may record what the call did not."""
-    after = next((one for one in turn.steps if one.parent is step.parent and one.end > step.end), None)
-    for holder, value in ((after, after and after.input), (step.parent, step.parent and step.parent.output)):
-        if holder and holder.kind is CHAIN and type(value) is str and (reasons := _FINISH.findall(value)):
-            return finish_reason(reasons[-1])
-    return None
-
-
 def contexts(turn: Turn, step: Step, call: Call) -> tuple[list[str] | None, bool]:
     """The retrieved texts, and whether some of them were lost."""
     found: dict[str, None] | None = None
@@ -143,9 +132,7 @@ def contexts(turn: Turn, step: Step, call: Call) -> tuple[list[str] | None, bool
 def _pasted(output: Any, call: Call) -> list[str] | None:
     """A plain function is a retrieval if it returned a list of texts that then stand in the prompt."""
     listed = structure(output)
-    if type(listed) is not list or any(
-        type(item) is dict and item.keys() & {"role", "lc", "type"} and "page_content" not in item for item in listed
-    ):
+    if type(listed) is not list or any(map(langchain.is_message, listed)):
         return None
     texts = documents(listed)
     read = (call.system or "") + (call.prompt or "")

@@ -4,14 +4,20 @@ import csv
 import io
 import itertools
 import json
+import logging
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from pathlib import PurePath
 from typing import Any, BinaryIO, TextIO
 
 from sidecar.model.errors import UserError
+from sidecar.model.text import clean, unescape_formula
 
+log = logging.getLogger(__name__)
+
+Note = Callable[[str], object]
 Rows = Iterator[tuple[int, dict[str, Any]]]
 
 MAX_ROW_CHARS = 32 * 1024 * 1024
@@ -21,20 +27,35 @@ _DELIMITERS = ",;\t|"
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 # What `surrogateescape` makes of a byte that is not UTF-8, so that the message can name its line.
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _JSON = json.JSONDecoder(strict=False, parse_constant=lambda _: None)  # pandas and Python write NaN for "none"
+
+
+_UNIT = re.compile(
+    r"[(\[][^\W\d][^()\[\]]{0,15}[)\]]|[mµ]?s|secs?|(milli)?seconds?|min|tokens?|chars?|count|text|string|number|units?"
+    r"|usd|eur|[%$€£¥-]",
+    re.IGNORECASE,
+)
+_TOTAL = re.compile(r"((grand |sub-?)?totals?|sum(me)?|average|mean|gesamt|合计|总计|合計)( ?\(.*\))?:?", re.IGNORECASE)
+_FIGURE = re.compile(r"=[A-Z]+\(.*|[^\w\s]*\s?\d[\d\s.,']*\S{0,7}")
+
+
+class TableRow(dict[str, Any]):
+    """A row of a CSV file, in which every cell is text and a blank one is ""."""
+
+    decimal_comma = False  # spreadsheets part cells with semicolons where numbers have commas
 
 
 class NoHeaderError(UserError):
     """A CSV file has none of the expected columns."""
 
 
-def read_rows(file: BinaryIO, name: str, expect: Collection[str] = ()) -> Rows:
+def read_rows(file: BinaryIO, name: str, expect: Collection[str] = (), note: Note = log.warning) -> Rows:
     """Yield each row with the line on which it starts. The ending of `name` gives the format.
 
     Keys come as `column_name` spells them, and the cells of a CSV file are strings. A CSV file's header is the
-    first line that has one of the columns in `expect`, so titles above it do no harm.
+    first line that has one of the columns in `expect`, so titles above it do no harm. `note` is told of each row
+    of units or totals, which is passed over.
     """
     ending = PurePath(name).suffix.lower()
     if ending not in (".jsonl", ".ndjson", ".json", ".csv", ".tsv"):
@@ -42,12 +63,23 @@ def read_rows(file: BinaryIO, name: str, expect: Collection[str] = ()) -> Rows:
     text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape", newline="")
     try:
         if ending in (".csv", ".tsv"):
-            yield from _csv_rows(_lines(text, name), name, {column_name(column) for column in expect})
+            yield from _csv_rows(_lines(text, name), name, {column_name(column) for column in expect}, note)
         else:
             yield from _JsonStream(text, name).rows()
     finally:
         if not file.closed:
             text.detach()  # the file stays the caller's
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Puts the file and line before what went wrong with a row."""
+    try:
+        yield
+    except ValueError as error:
+        raise UserError(f"{place}: {error}.") from None
+    except (RecursionError, OverflowError):
+        raise UserError(f"{place}: a value is nested too deeply, or a whole number is too large.") from None
 
 
 def column_name(header: str) -> str:
@@ -57,28 +89,11 @@ def column_name(header: str) -> str:
     return re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])|[\s-]+", "_", header.strip().strip("\ufeff\u200b")).lower()
 
 
-def json_cell(value: Any) -> Any:
-    """The list or object that a cell holds as JSON text; None for a blank cell; any other value as it is.
-
-    Raises ValueError for text that opens like a JSON list or object and is not one.
-    """
-    if not isinstance(value, str):
-        return value
-    text = value.strip()
-    if not re.match(r"""\[\s*["'“{\[\]]|\{\s*["'“}]""", text):
-        return value if text else None
-    try:
-        return _clean(_JSON.decode(text), text)
-    except (ValueError, RecursionError) as error:
-        reason = error.msg if isinstance(error, json.JSONDecodeError) else "too deep or too long"
-        raise ValueError(f"it is not valid JSON ({reason})") from None
-
-
 def _clean(value: Any, source: str) -> Any:
     """JSON can spell half a surrogate pair, which nothing downstream can encode."""
     if not _SURROGATE_ESCAPE.search(source):
         return value
-    return json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+    return json.loads(clean(json.dumps(value, ensure_ascii=False)))
 
 
 def _require_utf8(text: str, name: str, line: int) -> None:
@@ -123,7 +138,14 @@ def _find_header(top: list[str], name: str, expect: set[str]) -> tuple[int, str]
     return -best[1], best[3]
 
 
-def _csv_rows(lines: Iterator[str], name: str, expect: set[str]) -> Rows:
+def _no_data(filled: list[str], width: int, is_first: bool) -> str | None:
+    if is_first and width > 1 and all(map(_UNIT.fullmatch, filled)):
+        return "units"
+    is_total = len(filled) < width and _TOTAL.fullmatch(filled[0]) and all(map(_FIGURE.fullmatch, filled[1:]))
+    return "totals" if is_total else None
+
+
+def _csv_rows(lines: Iterator[str], name: str, expect: set[str], note: Note) -> Rows:
     csv.field_size_limit(MAX_ROW_CHARS)
     top = list(itertools.islice(lines, _HEADER_WITHIN))
     if not "".join(top).strip(_DELIMITERS + ' \r\n"'):
@@ -140,15 +162,24 @@ def _csv_rows(lines: Iterator[str], name: str, expect: set[str]) -> Rows:
         if twice := [column for column, count in Counter(header).items() if column and count > 1]:
             raise UserError(f"{name}, line {line}: two columns are named {twice[0]}.")
         width = max(index for index, column in enumerate(header, 1) if column)
-        line = skipped + reader.line_num + 1
+        line, is_first = skipped + reader.line_num + 1, True
         for cells in reader:
-            if cells != written and any(map(str.strip, cells)):
+            filled = [cell for cell in map(str.strip, cells) if cell]
+            if filled and (kind := _no_data(filled, width, is_first)):
+                note(f"{name}, line {line}: passed over as a row of {kind}.")
+            elif filled and cells != written:
+                is_first = False
                 if len(cells) < width or any(cells[len(header) :]):
                     raise UserError(
                         f"{name}, line {line}: the header has {width} columns and this row has {len(cells)}. "
                         f"A cell that holds {delimiter!r} or a line break needs double quotes around it."
                     )
-                yield line, {column: cell for column, cell in zip(header, cells, strict=False) if column}
+                named = zip(header, cells, strict=False)
+                row = TableRow(
+                    {column: unescape_formula(cell).replace("\r\n", "\n") for column, cell in named if column}
+                )
+                row.decimal_comma = delimiter == ";"
+                yield line, row
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise UserError(

@@ -1,31 +1,14 @@
 """What a dialect makes of a span."""
 
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
-from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
 
+from sidecar.model.interaction import Message
 from sidecar.model.spans import Attributes, Event, Span
-from sidecar.read.dialects.messages import ChatMessage, ToolRequest
-from sidecar.read.values import by_word
-
-_FINISH_REASONS = by_word(
-    {
-        "stop": "end_turn stop_sequence completed complete eos eos_token finish finished",
-        "length": "max_tokens max_output_tokens incomplete model_length model_context_window_exceeded",
-        "tool_calls": "tool_call tool-calls tool_use function_call",
-        "content_filter": "content-filter content_filtered safety guardrail_intervened prohibited_content blocklist",
-    }
-)
-
-
-@lru_cache(maxsize=64)
-def finish_reason(word: str | None) -> str | None:
-    if word is None:
-        return None
-    word = word.lower().removeprefix("finishreason.")
-    return None if word in ("unknown", "none", "null", "in_progress") else _FINISH_REASONS.get(word, word)
+from sidecar.read.dialects.words import finish_reason
 
 
 class StepKind(Enum):
@@ -40,6 +23,42 @@ class StepKind(Enum):
 
 # Looking up a member of an enum is slow in Python 3.11.
 MODEL, TOOL, RETRIEVAL, RUN, CHAIN, ASIDE, OTHER = StepKind
+
+
+class ToolRequest(Struct, gc=False):
+    """A model's request for a tool."""
+
+    id: str | None
+    name: str
+    arguments: Any
+    hosted: bool = False  # the provider runs it, within the same call
+
+
+class ToolResult(Struct, gc=False):
+    id: str | None
+    text: str | None
+    error: bool = False
+
+
+class ChatMessage(Struct, gc=False):
+    role: str
+    text: str | None = None
+    requests: list[ToolRequest] = []
+    results: list[ToolResult] = []
+    more: list[str] = []
+    finish_reason: str | None = None
+    hidden: bool = False  # it had a placeholder for its text
+    media: bool = False  # it held an image, a sound or a file
+
+
+def history_of(said: Iterable[ChatMessage]) -> Iterator[Message]:
+    """What the user, the model and the tools said, without instructions and reasoning."""
+    for each in said:
+        if each.text and each.role not in ("system", "reasoning", "tool"):
+            yield Message(each.role, each.text)
+        for result in each.results:
+            if result.text:
+                yield Message("tool", result.text)
 
 
 class Call(Struct, gc=False):

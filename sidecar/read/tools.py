@@ -6,8 +6,7 @@ from typing import Generic, TypeVar
 
 from sidecar.model.interaction import ToolCall
 from sidecar.read.dialects.functions import arguments, tool_result
-from sidecar.read.dialects.messages import ChatMessage, ToolRequest, ToolResult
-from sidecar.read.steps import TOOL, Call, Step
+from sidecar.read.steps import TOOL, Call, ChatMessage, Step, ToolRequest, ToolResult
 from sidecar.read.turns import Called
 from sidecar.read.values import as_label, is_cut, parsed, storable
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from sidecar.config.mapping import MappingSettings
 from sidecar.model.interaction import OWN_PROMPT, OWN_TRAFFIC, Interaction
-from sidecar.model.spans import Span
+from sidecar.model.spans import Span, TraceProgress
 from sidecar.read import tree, turns
 from sidecar.read.compose import compose
 from sidecar.read.labels import ancestors
@@ -21,6 +21,14 @@ class Reading(Struct, frozen=True):
     rooted: bool  # the root has come, or a span that is known to be the top one of its process
     skipped: Literal["no_model_call", "own_traffic", "excluded"] | None = None
     calls_ended_at: float = 0.0  # of the last model call, a side call too, on the sender's clock
+
+    @property
+    def progress(self) -> TraceProgress:
+        answered = bool(self.interactions) and all(i.gap != "open_tool_call" for i in self.interactions)
+        if answered or self.skipped == "own_traffic":
+            return "whole" if self.rooted else "nearly_whole"
+        # A streamed answer can outlast its root.
+        return "nearly_whole" if self.rooted and not self.interactions else "running"
 
 
 class TraceReader:

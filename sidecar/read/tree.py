@@ -6,7 +6,8 @@ from operator import attrgetter
 import msgspec
 
 from sidecar.model.spans import CONSUMER, SERVER, Event, Span
-from sidecar.read.dialects import interpret
+from sidecar.model.text import clean
+from sidecar.read.dialects.registry import interpret, is_marked_root, is_moment
 from sidecar.read.steps import CHAIN, MODEL, OTHER, RUN, Call, Step
 from sidecar.read.values import as_count, first
 
@@ -67,7 +68,7 @@ def _describe(span: Span) -> str:
         if event.name == "exception":
             facts = facts | event.attributes
     words = span.error or first(facts, "exception.message", "error.message", "exception.type", "error.type")
-    return str(words or "").partition("Traceback (most recent")[0].strip()[:1000].replace("\0", "\ufffd") or "error"
+    return clean(str(words or "").partition("Traceback (most recent")[0].strip()[:1000]) or "error"
 
 
 def _attach(logs: list[Span], steps: dict[str, Step]) -> None:
@@ -133,8 +134,8 @@ def is_rooted(steps: list[Step]) -> bool:
     for step in steps:
         span = step.span
         if step.parent is None and not span.is_log:
-            is_top = span.remote_parent and not _is_moment(step)
-            if not span.parent_id or is_top or step.request or "langfuse.internal.is_app_root" in span.attributes:
+            is_top = span.remote_parent and not is_moment(step)
+            if not span.parent_id or is_top or step.request or is_marked_root(step):
                 return True
     return False
 
@@ -207,13 +208,8 @@ def _merge_neighbours(calls: list[tuple[Step, Call]]) -> list[tuple[Step, Call]]
     return kept
 
 
-def _is_moment(step: Step) -> bool:
-    """Whether it is a note made when a call ended, and no measure of the call itself."""
-    return step.span.is_log or step.attributes.get("logfire.span_type") == "log"
-
-
 def _is_same_call(earlier: Step, one: Call, later: Step, other: Call) -> bool:
-    if _is_moment(later):
+    if is_moment(later):
         if one.response_id is None and one.answer is None and not one.requests:
             return earlier.error is None and one.prompt == other.prompt and len(one.inputs) == len(other.inputs)
         if one.response_id is None or other.response_id is None:

@@ -3,13 +3,13 @@
 import json
 import math
 import re
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from sidecar.model.spans import Attributes
-
-T = TypeVar("T")
+from sidecar.model.text import clean, without_lone_surrogates
+from sidecar.read.dialects.words import is_hidden
 
 MAX_TEXT = 2_000_000
 MAX_LABEL = 200
@@ -18,20 +18,9 @@ MAX_JSON_VALUES = 1_000_000
 
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
-# Escaped backslashes and whole pairs are matched too, so that the scan never starts in the middle of one.
-_SURROGATE = re.compile(r"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
-_RAW_SURROGATE = re.compile("[\ud800-\udfff]")
 _PYTHON_STRING = re.compile(r"""('[^'\\]*+(?:\\.[^'\\]*+)*+(?:'|\\?\Z)|"[^"\\]*+(?:\\.[^"\\]*+)*+(?:"|\\?\Z))""", re.S)
 _PYTHON_START = re.compile(r"[\[{]+'")
 _JSON_START = re.compile(r"""\s*(\[\s*)*(\{\s*(["']|$)|\[\s*("|$))""")
-_PLACEHOLDERS = frozenset(("__REDACTED__", "redacted-by-litellm", "[REDACTED]", "<redacted>"))
-
-
-def without_lone_surrogates(document: str) -> str:
-    """Mend the JSON of a sender that cut a text in the middle of an emoji."""
-    if "\\ud" not in document and "\\uD" not in document:
-        return document
-    return _SURROGATE.sub(lambda match: r"\ufffd" if match[1] else match[0], document)
 
 
 def parsed(value: Any) -> Any:
@@ -48,8 +37,12 @@ def parsed(value: Any) -> Any:
                 return value
             if _PYTHON_START.match(value):
                 return _python_literal(value)
-            # Bare NaN, raw control characters and numbers of any size.
-            return json.loads(without_lone_surrogates(value), strict=False)
+            try:
+                # Bare NaN, raw control characters and numbers of any size.
+                return json.loads(without_lone_surrogates(value), strict=False)
+            except json.JSONDecodeError as error:
+                # Python writes a text that holds an apostrophe in double quotes, so its first may look like JSON.
+                return _python_literal(value) if value.startswith(("'", "None", "True", "False"), error.pos) else value
     except (ValueError, RecursionError, msgspec.DecodeError):
         return value
 
@@ -67,7 +60,7 @@ def _python_literal(text: str) -> Any:
 
 def _json_string(literal: str) -> str:
     text = literal[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape")
-    return _encode(_RAW_SURROGATE.sub("\ufffd", text)).decode()
+    return _encode(clean(text)).decode()
 
 
 def structure(value: Any) -> Any:
@@ -80,11 +73,6 @@ def is_cut(value: Any) -> bool:
     return type(value) is str and _JSON_START.match(value[:200]) is not None
 
 
-def is_hidden(text: str) -> bool:
-    """Whether a library put a placeholder where the text was."""
-    return len(text) < 80 and (text in _PLACEHOLDERS or (text[:1] == "[" and text.startswith("[Scrubbed due to")))
-
-
 def occurs(part: str, text: str) -> bool:
     """Whether a text holds a passage. One of a few letters is there by chance, unless it ends a line or is quoted."""
     if len(part) < 8 and part.isascii():
@@ -92,11 +80,6 @@ def occurs(part: str, text: str) -> bool:
         return any(around[0] + part + around[1] in text for around in (" \n", "\n\n", '""', "''", "><"))
     at = text.find(part)
     return at >= 0 and not (part[-1].isdigit() and text[at + len(part) : at + len(part) + 1].isdigit())
-
-
-def by_word(words: dict[T, str]) -> dict[str, T]:
-    """Turn a table from each meaning to its words into one from each word to its meaning."""
-    return {word: meaning for meaning, listed in words.items() for word in listed.split()}
 
 
 def first(mapping: Attributes, *keys: str) -> Any:
@@ -127,7 +110,7 @@ def as_label(value: Any) -> str | None:
     """A name or an id."""
     if type(value) is str:
         if len(value) > MAX_LABEL or "\0" in value:
-            return value[:MAX_LABEL].replace("\0", "\ufffd")
+            return clean(value[:MAX_LABEL])
         return None if not value or is_hidden(value) else value
     return str(value)[:MAX_LABEL] if value is not None and isinstance(value, int | float) else None
 
@@ -144,7 +127,7 @@ def storable(value: Any, depth: int = 0) -> Any:
     """A copy that JSON, msgpack and PostgreSQL can all hold."""
     kind = type(value)
     if kind is str:
-        return value[:MAX_TEXT].replace("\0", "\ufffd") if len(value) > MAX_TEXT or "\0" in value else value
+        return clean(value[:MAX_TEXT]) if len(value) > MAX_TEXT or "\0" in value else value
     if depth >= MAX_JSON_DEPTH:
         return None
     if kind is dict:

@@ -8,10 +8,10 @@ from itertools import islice
 from pathlib import Path
 
 from sidecar.config.service import IngestSettings
-from sidecar.read.traces import Reading
+from sidecar.model.spans import TraceProgress
 from sidecar.receive.spool import Entry, Frame, Spool
 
-_PATIENCE = 3  # times the settle time, for a root or a model call that has not come
+_LONG_SETTLE = 3  # times the settle time, for a root or a model call that has not come
 _CROWDED = 0.8  # of a limit
 _LINGER_SECONDS = 60
 
@@ -115,16 +115,10 @@ class Assembler:
         with self._lock:
             return self._take(trace_id, forced=True) if trace_id in self._pending else None
 
-    def keeps_waiting(self, trace: Trace, reading: Reading, now: float) -> bool:
+    def keeps_waiting(self, trace: Trace, progress: TraceProgress, now: float) -> bool:
         """Whether more may come. If so, the trace will be due again."""
-        answered = bool(reading.interactions) and all(i.gap != "open_tool_call" for i in reading.interactions)
-        patience = min(_PATIENCE * self._settings.settle_seconds, self._settings.max_wait_seconds)
-        if answered or reading.skipped == "own_traffic":
-            quiet = self._settings.settle_seconds if reading.rooted else patience
-        elif reading.rooted and not reading.interactions:
-            quiet = patience  # a streamed answer can outlast its root
-        else:
-            quiet = self._settings.max_wait_seconds
+        settle, longest = self._settings.settle_seconds, self._settings.max_wait_seconds
+        quiet = {"whole": settle, "nearly_whole": min(_LONG_SETTLE * settle, longest), "running": longest}[progress]
         with self._lock:
             pending = self._pending[trace.id]
             grew = len(pending.frames) > len(trace.frames)
@@ -168,7 +162,7 @@ class Assembler:
 
     def _worth_moving(self, dead: int, now: float) -> bool:
         oldest = self.spool.segments[0]
-        if now - oldest.opened_at > _LINGER_SECONDS + _PATIENCE * self._settings.settle_seconds:
+        if now - oldest.opened_at > _LINGER_SECONDS + _LONG_SETTLE * self._settings.settle_seconds:
             return True
         return self.fullness >= _CROWDED and dead >= sum(frame.size for frame in oldest.live)
 

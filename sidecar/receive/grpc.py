@@ -1,14 +1,14 @@
 """OTLP/gRPC. Bodies reach the intake as bytes, so they are decoded by the same code as those of HTTP."""
 
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
 import grpc
 
 from sidecar.receive.http import STATUSES, success_body
-from sidecar.receive.intake import Accepted, Export, Intake, Refused
+from sidecar.receive.intake import Accepted, Denied, Export, Intake, Refused
 from sidecar.receive.otlp import OtlpSignal
-from sidecar.web.access import Access
 
 _SERVICES: dict[str, OtlpSignal] = {
     "opentelemetry.proto.collector.trace.v1.TraceService": "traces",
@@ -18,12 +18,12 @@ _CODES = {code.value[0]: code for code in grpc.StatusCode}
 _WORKERS = 4
 
 
-def grpc_server(intake: Intake, access: Access, address: str) -> grpc.Server:
-    """Raises RuntimeError if the address is taken."""
+def grpc_server(intake: Intake, deny: Callable[[str], Denied | None], address: str) -> grpc.Server:
+    """`deny` takes the authorization header. Raises RuntimeError if the address is taken."""
 
     def export(signal: OtlpSignal, body: bytes, context: grpc.ServicerContext) -> bytes:
         outcome: Accepted | Refused
-        if denied := access.deny_token("ingest", str(dict(context.invocation_metadata()).get("authorization", ""))):
+        if denied := deny(str(dict(context.invocation_metadata()).get("authorization", ""))):
             outcome = Refused("unauthorized", denied.message)
         else:
             done: Future[Accepted | Refused] = Future()

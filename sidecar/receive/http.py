@@ -1,7 +1,6 @@
 """OTLP/HTTP, as plain ASGI: a framework would cost more than the trace does, and its errors do not conform."""
 
 import asyncio
-from collections.abc import Mapping
 
 import msgspec
 from google.rpc import code_pb2, status_pb2
@@ -9,9 +8,8 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from starlette.types import Receive, Scope, Send
 
-from sidecar.receive.intake import ENCODINGS, Accepted, Export, Intake, Refused
+from sidecar.receive.intake import ENCODINGS, Accepted, Denied, Export, Receiver, Refused
 from sidecar.receive.otlp import OtlpSignal
-from sidecar.web.access import Access
 
 PATHS: dict[str, OtlpSignal] = {"/v1/traces": "traces", "/v1/logs": "logs", "/api/public/otel/v1/traces": "traces"}
 _JSON, _PROTOBUF = "application/json", "application/x-protobuf"
@@ -27,6 +25,10 @@ STATUSES = {
     "backlog": (503, code_pb2.UNAVAILABLE),
     "disk": (503, code_pb2.UNAVAILABLE),
 }
+
+
+def headers_of(scope: Scope) -> dict[str, str]:
+    return {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
 
 
 def is_export(scope: Scope) -> bool:
@@ -51,19 +53,19 @@ def success_body(accepted: Accepted, signal: OtlpSignal, is_json: bool = False) 
 
 
 class OtlpHttp:
-    def __init__(self, intake: Intake, access: Access) -> None:
+    def __init__(self, intake: Receiver) -> None:
         self._intake = intake
-        self._access = access
         self._held = 0  # bytes of bodies in memory
 
-    async def serve(self, scope: Scope, headers: Mapping[str, str], receive: Receive, send: Send) -> None:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send, denied: Denied | None = None) -> None:
+        headers = headers_of(scope)
         signal = PATHS.get(scope["path"])
         kind = headers.get("content-type", "").partition(";")[0].strip().lower()
         encoding = headers.get("content-encoding", "").strip().lower() or "identity"
         is_json = kind == _JSON
         status = None
         outcome: Accepted | Refused | None
-        if denied := self._access.deny("ingest", headers):
+        if denied:
             status, outcome = denied.status, Refused("unauthorized", denied.message)
         elif signal is None:
             outcome = Refused("wrong_path", "Send traces to /v1/traces, and logs to /v1/logs.")

@@ -7,18 +7,19 @@ import queue
 import threading
 import time
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import msgspec
 
 from sidecar.config.service import IngestSettings
-from sidecar.model.errors import UserError
+from sidecar.model.errors import UserError, where
 from sidecar.receive import otlp
 from sidecar.receive.assembly import Assembler, BacklogError
 from sidecar.receive.otlp import OtlpSignal
 from sidecar.receive.spool import Entry
-from sidecar.store.tally import Tally
+from sidecar.store.counters import Tally
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,15 @@ class Accepted:
 
 @dataclass(frozen=True, slots=True)
 class Refused:
-    reason: str  # one of metrics.REFUSED
+    reason: str  # as in `model.losses`
+    message: str
+
+
+@dataclass(frozen=True)
+class Denied:
+    """The caller may not do this."""
+
+    status: int
     message: str
 
 
@@ -52,85 +61,28 @@ _BACKLOG = Refused("backlog", "The sidecar is behind, and its spool is full. Ret
 _DISK = Refused("disk", "The sidecar's disk is full or failing. Retry shortly.")
 
 
-class Intake:
-    """One thread serves all senders. That bounds memory, and small requests share one sync."""
+class Receiver(ABC):
+    """Where HTTP and gRPC hand in their requests: the sidecar's intake, or the gate's capture."""
 
-    def __init__(self, assembler: Assembler, settings: IngestSettings, tally: Tally) -> None:
-        self._assembler = assembler
-        self._max_spans = settings.max_spans_per_trace
-        self._tally = tally
-        self._queue: queue.SimpleQueue[Export] = queue.SimpleQueue()
-        self._encode = msgspec.msgpack.Encoder().encode
-        self._disk_failed_at: float | None = None
+    def __init__(self, settings: IngestSettings) -> None:
         self.max_body = settings.max_body_mb << 20
         self.too_large = Refused(
             "too_large", f"The body is over {settings.max_body_mb} MiB (ingest.max_body_mb). Send smaller batches."
         )
-        threading.Thread(target=self._serve, name="intake", daemon=True).start()
 
-    def obstacle(self) -> Refused | None:
-        """Why a request would be refused now."""
-        if self._assembler.fullness >= 1:
-            return _BACKLOG
-        failed_at = self._disk_failed_at
-        if failed_at is not None and time.monotonic() - failed_at < _DISK_RETRY_SECONDS:
-            return _DISK
-        try:
-            return None if self._assembler.spool.has_room() else _DISK
-        except OSError:
-            return _DISK
-
-    def count(self, refused: Refused) -> None:
-        self._tally.add("requests_refused_total", refused.reason)
-
+    @abstractmethod
     def submit(self, export: Export) -> None:
-        """`export.answer` is called once, from another thread."""
-        self._queue.put(export)
+        """Call `export.answer` once, from any thread."""
 
-    def _serve(self) -> None:
-        while True:
-            self._serve_group()
+    def count(self, refused: Refused) -> None:  # noqa: B027
+        """Told of each refusal."""
 
-    def _serve_group(self) -> None:
-        entries: list[Entry] = []
-        waiting: list[tuple[Callable[[Accepted | Refused], object], Accepted]] = []
-        size = 0
-        while not waiting or (size < _GROUP_BYTES and not self._queue.empty()):
-            export = self._queue.get()
-            start = len(entries)
-            outcome = self._decode(export, entries)
-            if isinstance(outcome, Refused):
-                export.answer(outcome)
-            else:
-                waiting.append((export.answer, outcome))
-                size += len(export.body) + sum(len(entry.payload) for entry in entries[start:])
-        refused = self._write(entries) if entries else None
-        for answer, accepted in waiting:
-            answer(refused or accepted)
-
-    def _decode(self, export: Export, entries: list[Entry]) -> Accepted | Refused:
-        if self._assembler.fullness >= 1:
-            return _BACKLOG  # before any work is spent on it
+    def decode(self, export: Export) -> otlp.Decoded | Refused:
         try:
             body = self._inflate(export)
-            if len(body) > self.max_body:
-                return self.too_large
-            decoded = otlp.decode(body, export.signal, export.is_json)
-            found = [Entry(id_, len(spans), self._encode(spans)) for id_, spans in decoded.traces.items()]
+            return self.too_large if len(body) > self.max_body else otlp.decode(body, export.signal, export.is_json)
         except UserError as error:
             return Refused("undecodable", str(error))
-        except Exception as error:  # the thread must live on, and the same body would fail again
-            log.error("A body broke the decoder with %s.", type(error).__name__)
-            return Refused("undecodable", "The body could not be read as OTLP.")
-        entries += [entry for entry in found if entry.spans <= self._max_spans]
-        reasons = []
-        if decoded.rejected:
-            self._tally.add("spans_dropped_total", "invalid", by=decoded.rejected)
-            reasons.append(decoded.reason)
-        if oversized := sum(entry.spans for entry in found if entry.spans > self._max_spans):
-            self._tally.add("spans_dropped_total", "trace_too_large", by=oversized)
-            reasons.append(f"A trace has over {self._max_spans} spans in one request (ingest.max_spans_per_trace).")
-        return Accepted(decoded.rejected + oversized, " ".join(reasons))
 
     def _inflate(self, export: Export) -> bytes:
         """At most one byte past the limit."""
@@ -146,6 +98,79 @@ class Intake:
         except (OSError, EOFError, zlib.error):
             raise UserError(f"The body is not whole {export.encoding} data, as Content-Encoding says.") from None
         return export.body
+
+
+class Intake(Receiver):
+    """One thread serves all senders. That bounds memory, and small requests share one sync."""
+
+    def __init__(self, assembler: Assembler, settings: IngestSettings, tally: Tally) -> None:
+        super().__init__(settings)
+        self._assembler = assembler
+        self._max_spans = settings.max_spans_per_trace
+        self._tally = tally
+        self._queue: queue.SimpleQueue[Export] = queue.SimpleQueue()
+        self._encode = msgspec.msgpack.Encoder().encode
+        self._disk_failed_at: float | None = None
+        threading.Thread(target=self._serve, name="intake", daemon=True).start()
+
+    def obstacle(self) -> Refused | None:
+        """Why a request would be refused now."""
+        if self._assembler.fullness >= 1:
+            return _BACKLOG
+        failed_at = self._disk_failed_at
+        if failed_at is not None and time.monotonic() - failed_at < _DISK_RETRY_SECONDS:
+            return _DISK
+        try:
+            return None if self._assembler.spool.has_room() else _DISK
+        except OSError:
+            return _DISK
+
+    def count(self, refused: Refused) -> None:
+        self._tally.count("requests_refused_total", refused.reason)
+
+    def submit(self, export: Export) -> None:
+        self._queue.put(export)
+
+    def _serve(self) -> None:
+        while True:
+            self._serve_group()
+
+    def _serve_group(self) -> None:
+        entries: list[Entry] = []
+        waiting: list[tuple[Callable[[Accepted | Refused], object], Accepted]] = []
+        size = 0
+        while not waiting or (size < _GROUP_BYTES and not self._queue.empty()):
+            export = self._queue.get()
+            start = len(entries)
+            try:
+                outcome = self._decode(export, entries)
+            except Exception as error:  # the thread must live on, and the same body would fail again
+                log.error("A body broke the decoder: %s.", where(error))
+                outcome = Refused("undecodable", "The body could not be read as OTLP.")
+            if isinstance(outcome, Refused):
+                export.answer(outcome)
+            else:
+                waiting.append((export.answer, outcome))
+                size += len(export.body) + sum(len(entry.payload) for entry in entries[start:])
+        refused = self._write(entries) if entries else None
+        for answer, accepted in waiting:
+            answer(refused or accepted)
+
+    def _decode(self, export: Export, entries: list[Entry]) -> Accepted | Refused:
+        if self._assembler.fullness >= 1:
+            return _BACKLOG  # before any work is spent on it
+        if isinstance(decoded := self.decode(export), Refused):
+            return decoded
+        found = [Entry(id_, len(spans), self._encode(spans)) for id_, spans in decoded.traces.items()]
+        entries += [entry for entry in found if entry.spans <= self._max_spans]
+        reasons = []
+        if decoded.rejected:
+            self._tally.count("spans_dropped_total", "invalid", by=decoded.rejected)
+            reasons.append(decoded.reason)
+        if oversized := sum(entry.spans for entry in found if entry.spans > self._max_spans):
+            self._tally.count("spans_dropped_total", "trace_too_large", by=oversized)
+            reasons.append(f"A trace has over {self._max_spans} spans in one request (ingest.max_spans_per_trace).")
+        return Accepted(decoded.rejected + oversized, " ".join(reasons))
 
     def _write(self, entries: list[Entry]) -> Refused | None:
         try:

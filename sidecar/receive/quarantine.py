@@ -5,7 +5,9 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-_KEEP_SECONDS = 86_400
+from sidecar.model.times import DAY
+
+_KEEP_SECONDS = DAY
 _MAX_FILES = 100
 _MAX_FILE_BYTES = 2 << 20
 _STRIKES = 3

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from sidecar.model.golden import Label
-from sidecar.model.review import Answer, Review, State
+from sidecar.model.review import Review, State
 
 
 class Ruling(NamedTuple):
@@ -20,7 +20,7 @@ class Ruling(NamedTuple):
     disagreed: int
 
 
-def _majority(answers: Sequence[Answer]) -> int | None:
+def _majority(answers: Sequence[Label]) -> int | None:
     """In a tie the first answer stands. Leaving such cases out would hide the very ones that look like misses."""
     if not answers:
         return None

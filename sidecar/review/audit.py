@@ -10,9 +10,10 @@ from random import Random
 from sidecar.config.quality import ReviewSettings
 from sidecar.model.interaction import Stored
 from sidecar.model.review import Case, Evidence
+from sidecar.model.times import DAY
 from sidecar.review import strata
 from sidecar.review.evidence import with_verdict
-from sidecar.review.strata import DAY, Window
+from sidecar.review.strata import Window
 from sidecar.store import audit, cases
 from sidecar.store.audit import Place, Ticket
 from sidecar.store.database import Tx

@@ -5,18 +5,13 @@ import unicodedata
 
 from sidecar.masking.masker import Masker
 from sidecar.model.errors import UserError
-from sidecar.model.review import Answer
+from sidecar.model.golden import Label
+from sidecar.model.text import clean
 
 _MAX_NAME = 100
 _MAX_SCORES = 50
 _MAX_NOTE = 10_000
 _MAX_REFERENCE = 100_000
-_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
-
-
-def clean(text: str) -> str:
-    """JSON can carry what no store can."""
-    return _NOT_TEXT.sub("\ufffd", text)
 
 
 def _text(text: str | None, what: str, limit: int) -> str | None:
@@ -45,7 +40,7 @@ def trace_id(text: str) -> str:
     return plain
 
 
-def answer(masker: Masker, given: Answer) -> Answer:
+def answer(masker: Masker, given: Label) -> Label:
     if len(given.scores) > _MAX_SCORES:
         raise UserError(f"A review takes at most {_MAX_SCORES} scores.")
     scores = {}
@@ -55,7 +50,7 @@ def answer(masker: Masker, given: Answer) -> Answer:
         if not 1 <= score <= 5:
             raise UserError(f"The score for {criterion} is {score:g}, and must be from 1 to 5.")
         scores[criterion] = float(score)
-    return Answer(
+    return Label(
         bad=given.bad,
         scores=scores,
         category=masked(masker, given.category, "The category", _MAX_NAME),

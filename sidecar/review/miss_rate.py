@@ -6,12 +6,14 @@ from typing import Literal
 
 from sidecar.config.quality import ReviewSettings
 from sidecar.model.alarm import AuditedMiss
+from sidecar.model.figures import Confusion, Estimate
 from sidecar.model.metrics import Notice, Sample
-from sidecar.model.trust import AuditedRate, Confusion, Miss, StageTrust, Trust
+from sidecar.model.times import DAY
+from sidecar.model.trust import AuditedRate, Miss, StageTrust, Trust
 from sidecar.review import agreement, views
-from sidecar.review.strata import DAY, StageStrata, Window
+from sidecar.review.strata import StageStrata, Window
 from sidecar.stats import missrate
-from sidecar.stats.missrate import Share, Stratum
+from sidecar.stats.missrate import Stratum
 from sidecar.store import cases, reviews
 from sidecar.store.database import Tx
 
@@ -26,14 +28,14 @@ def _against(rate: AuditedRate, goal: float) -> Literal["met", "missed", "undeci
 
 
 def _confusion(strata: Sequence[Stratum]) -> list[float] | None:
-    if not missrate.bad(strata).known:
+    if not missrate.is_known(missrate.bad(strata)):
         return None
     mass = sum(one.mass for one in strata)
     return [missrate.total(strata, bad=bad, flagged=flagged).value / mass for bad, flagged in _QUADRANTS]
 
 
-def _gauges(name: str, labels: tuple[str, ...], share: Share) -> Iterator[Sample]:
-    if share.known and share.value is not None:
+def _gauges(name: str, labels: tuple[str, ...], share: Estimate) -> Iterator[Sample]:
+    if missrate.is_known(share) and share.value is not None:
         yield Sample(name, labels, share.value)
     yield Sample(f"{name}_lower", labels, share.lower)
     yield Sample(f"{name}_upper", labels, share.upper)
@@ -52,10 +54,10 @@ class MissRates:
                 self.stages[stage] = view
         self._answered = {draw.case_id: draw.answered_at for draw in window.labelled(window.names)}
 
-    def _rate(self, view: StageStrata, of: Callable[[Sequence[Stratum]], Share]) -> AuditedRate:
-        share = of(view.strata) if view.audits else Share(None, 0.0, 1.0)
-        if share.known:
-            return AuditedRate(*share)
+    def _rate(self, view: StageStrata, of: Callable[[Sequence[Stratum]], Estimate]) -> AuditedRate:
+        share = of(view.strata) if view.audits else Estimate(None, 0.0, 1.0)
+        if missrate.is_known(share):
+            return AuditedRate(share.value, share.lower, share.upper)
         needed = missrate.audits_needed(view.strata, of)
         if needed is not None and view is not self.stages["checks"]:
             needed = round(needed / self._window.sample_share(self._version))

@@ -8,12 +8,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from sidecar.config.quality import ReviewSettings
-from sidecar.golden import golden_set
 from sidecar.model.errors import ConflictError
-from sidecar.model.review import Answer, Case, Review
-from sidecar.review import arbitration
+from sidecar.model.golden import Label
+from sidecar.model.review import Case, Review
+from sidecar.model.times import DAY
+from sidecar.review import arbitration, to_golden
 from sidecar.review.audit import AuditLane
-from sidecar.review.strata import DAY
 from sidecar.store import audit, cases, reviews
 from sidecar.store.database import Tx
 
@@ -83,7 +83,7 @@ class Queue:
                 yield case
 
     def answer(
-        self, tx: Tx, case: Case, reviewer: str, answer: Answer | None, now: float, *, sheet: bool = False
+        self, tx: Tx, case: Case, reviewer: str, answer: Label | None, now: float, *, sheet: bool = False
     ) -> Case:
         """None is a skip. A second answer from one person takes the place of their first."""
         known = reviews.of_case(tx, case.id)
@@ -152,9 +152,9 @@ class Queue:
         if label and (label != old_label or (new and new.answer)):
             source = case.lane if ruling.blind_bad is not None else "picked"
             suspected = evidence.checked.flagged or not evidence.passed or case.kind not in (None, "picked")
-            golden_set.accept(tx, evidence.interaction, label, source, now, suspected=suspected)
+            to_golden.accept(tx, evidence.interaction, label, source, now, suspected=suspected)
         elif old_label and not label:
-            golden_set.withdraw(tx, evidence.interaction.key)
+            to_golden.withdraw(tx, evidence.interaction.key)
         return cases.change(tx, case, **changes, **ruling._asdict(), unconfirmed=int(unconfirmed))
 
 

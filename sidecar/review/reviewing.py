@@ -1,4 +1,4 @@
-"""The review desk: the two lanes, the people who work them, and the estimates that come of it."""
+"""Reviewing as a whole: the two lanes, the people who work them, and the estimates that come of it."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,13 +7,13 @@ from typing import NamedTuple, get_args
 
 from sidecar.config import Settings
 from sidecar.masking.masker import Masker
-from sidecar.model.alarm import AuditedMiss
+from sidecar.model.alarm import AlarmExamples, AuditedMiss
 from sidecar.model.errors import NotFoundError, UserError
+from sidecar.model.golden import Label
 from sidecar.model.interaction import Checked, Stored
 from sidecar.model.metrics import Notice, Sample
 from sidecar.model.review import (
     Agreement,
-    Answer,
     Assignment,
     Case,
     CaseFilter,
@@ -26,15 +26,15 @@ from sidecar.model.review import (
     State,
     TraceReview,
 )
+from sidecar.model.text import clean
+from sidecar.model.times import DAY
 from sidecar.model.trust import Trust
 from sidecar.model.verdict import Judged
-from sidecar.part import Job, Part
 from sidecar.review import agreement, evidence, inputs, views
 from sidecar.review.audit import AuditLane
 from sidecar.review.complaints import Complaints
 from sidecar.review.miss_rate import MissRates
 from sidecar.review.queue import Queue
-from sidecar.review.strata import DAY
 from sidecar.review.triage import FOLD_AFTER_ANSWER, Triage
 from sidecar.sampling.judging import Judging
 from sidecar.store import audit, cases, feedback, folds, interactions, reviews
@@ -52,7 +52,7 @@ class _Cached(NamedTuple):
     samples: list[Sample]
 
 
-class Reviewing(Part):
+class Reviewing:
     """`next`, `submit`, `skip`, `undo`, `pick`, `case`, `feedback` and `promote` need a writing `tx`."""
 
     def __init__(
@@ -79,12 +79,12 @@ class Reviewing(Part):
 
     # What comes in
 
-    def on_checked(self, tx: Tx, batch: Sequence[Stored], now: float) -> None:
+    def add_answers(self, tx: Tx, batch: Sequence[Stored], now: float) -> None:
         self._lane.add_traffic(tx, batch, now)
         self._triage.add_flagged(tx, batch, now)
         self._complaints.match(tx, batch, now)
 
-    def on_judged(self, tx: Tx, judged: Judged, now: float) -> None:
+    def add_verdict(self, tx: Tx, judged: Judged, now: float) -> None:
         found = evidence.judged(judged.stored, judged.result)
         version = found.result.version if found.result else self._version()
         if judged.weight is not None and version:
@@ -95,10 +95,12 @@ class Reviewing(Part):
         given = Feedback(inputs.trace_id(trace_id), positive, inputs.masked(self.masker, comment, "The comment"), now)
         return self._complaints.receive(tx, given, now)
 
-    def promote(self, tx: Tx, interaction_ids: Iterable[int], reason: str, now: float) -> None:
-        """Put an alarm's examples at the front of triage."""
-        for stored in interactions.get(tx, interaction_ids):
-            self._triage.promote(tx, evidence.with_verdict(tx, Evidence(stored)), reason, now)
+    def promote(self, tx: Tx, examples: Iterable[AlarmExamples], now: float) -> None:
+        """Put the examples of new alarms at the front of triage."""
+        for name, interaction_ids in examples:
+            reason = f"An example from the drift alarm on {name}."
+            for stored in interactions.get(tx, interaction_ids):
+                self._triage.promote(tx, evidence.with_verdict(tx, Evidence(stored)), reason, now)
 
     # Reviewing
 
@@ -107,7 +109,7 @@ class Reviewing(Part):
         held = self.queue.assign(tx, inputs.reviewer_name(reviewer), service, 1, now, sheet=False)
         return views.assignment(cases.evidence(tx, held[0].id)) if held else None
 
-    def submit(self, tx: Tx, case_id: str, reviewer: str, answer: Answer, now: float) -> CaseView:
+    def submit(self, tx: Tx, case_id: str, reviewer: str, answer: Label, now: float) -> CaseView:
         """An answer to a case that the queue did not give this reviewer is picked, and stays out of the estimates."""
         name, answer = inputs.reviewer_name(reviewer), inputs.answer(self.masker, answer)
         return views.revealed(tx, self.queue.answer(tx, self._case(tx, case_id), name, answer, now), now)
@@ -120,7 +122,7 @@ class Reviewing(Part):
         return views.assignment(cases.evidence(tx, case.id))
 
     def pick(
-        self, tx: Tx, trace_id: str, reviewer: str, answer: Answer, now: float, span_id: str | None = None
+        self, tx: Tx, trace_id: str, reviewer: str, answer: Label, now: float, span_id: str | None = None
     ) -> CaseView:
         """Label any retained trace, by default its last answer, and so add it to the golden set."""
         turns = evidence.of_trace(tx, inputs.trace_id(trace_id))
@@ -133,7 +135,7 @@ class Reviewing(Part):
         return self.submit(tx, case.id, reviewer, answer, now)
 
     def _case(self, tx: Tx, case_id: str) -> Case:
-        case = cases.get(tx, inputs.clean(case_id))
+        case = cases.get(tx, clean(case_id))
         if case is None:
             raise NotFoundError("There is no such case. It may have been erased, or dropped from a full queue.")
         return case
@@ -238,16 +240,6 @@ class Reviewing(Part):
             )
 
     # Housekeeping
-
-    def held_traces(self, tx: Tx, conversation_id: str) -> Iterable[str]:
-        return {*cases.traces_of_conversation(tx, conversation_id), *audit.traces_of_conversation(tx, conversation_id)}
-
-    def erase(self, tx: Tx, trace_ids: Sequence[str]) -> None:
-        for table in (cases, audit, feedback):
-            table.erase(tx, trace_ids)
-
-    def jobs(self) -> Iterable[Job]:
-        return [Job("review_prune", 3600, self.prune)]
 
     def prune(self, now: float) -> None:
         with self._db.write() as tx:

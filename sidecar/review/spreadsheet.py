@@ -8,12 +8,13 @@ from typing import Any, BinaryIO, NamedTuple
 
 from sidecar.masking.masker import Masker
 from sidecar.model.errors import UserError
+from sidecar.model.golden import Label
 from sidecar.model.interaction import Interaction
-from sidecar.model.review import Answer, SheetImport
-from sidecar.read.cells import is_nothing
+from sidecar.model.review import SheetImport
+from sidecar.model.text import clean
+from sidecar.read.cells import VERDICTS, is_nothing, score
 from sidecar.read.rows import read_rows
 from sidecar.review import inputs
-from sidecar.review.cells import plain
 from sidecar.review.queue import NOBODY
 from sidecar.review.reviewing import Reviewing
 from sidecar.store import cases, reviews
@@ -25,13 +26,12 @@ _CELL_CHARS = 16_000  # Excel takes 32,767 UTF-16 units, and a character may be 
 _TO_READ = ("service", "system_prompt", "history", "input", "contexts", "tool_calls", "output", "error")
 _TO_FILL = ("category", "reference_answer", "notes")
 _SCORE = "score_"
-_VERDICTS = {"good": False, "g": False, "pass": False, "bad": True, "b": True, "fail": True}
 _SKIPS = ("skip", "s", "skipped")
 
 
 class SheetRow(NamedTuple):
     place: str
-    answer: Answer | None  # None is a skip
+    answer: Label | None  # None is a skip
 
 
 class Sheet(NamedTuple):
@@ -53,7 +53,7 @@ def _readable(interaction: Interaction) -> Iterator[str]:
         "tool_calls": calls,
     }
     for column in _TO_READ:
-        text = inputs.clean("\n\n".join(laid_out[column]) if column in laid_out else getattr(interaction, column) or "")
+        text = clean("\n\n".join(laid_out[column]) if column in laid_out else getattr(interaction, column) or "")
         rest = len(text) - _CELL_CHARS
         yield text if rest <= 0 else f"{text[:_CELL_CHARS]}\n[{rest:,} more characters do not fit in a cell]"
 
@@ -83,30 +83,30 @@ def _at(place: str) -> Iterator[None]:
 
 
 def _cell(value: Any) -> str:
-    return "" if value is None else plain(str(value)).strip()
+    return "" if value is None else str(value).strip()
 
 
 def _score(column: str, cell: str) -> float:
     try:
-        return float(cell.replace(",", "."))  # from 1 to 5, a comma cannot be marking thousands
+        return score(cell)
     except ValueError:
         raise UserError(f"{column} is {cell[:40]!r}, and must be a number from 1 to 5.") from None
 
 
-def _answer(cells: dict[str, str], masker: Masker) -> Answer | None:
+def _answer(cells: dict[str, str], masker: Masker) -> Label | None:
     verdict = cells["verdict"].lower()
     if verdict in _SKIPS:
         return None
     if not verdict:
         raise UserError("The row is partly filled in, but has no verdict. Write good, bad or skip.")
-    if verdict not in _VERDICTS:
+    if verdict not in VERDICTS:
         raise UserError(f"The verdict is {cells['verdict'][:40]!r}, and must be good, bad or skip.")
     scores = {
         column.removeprefix(_SCORE): _score(column, cell)
         for column, cell in cells.items()
         if column.startswith(_SCORE) and not is_nothing(cell)
     }
-    return inputs.answer(masker, Answer(_VERDICTS[verdict], scores, *map(cells.get, _TO_FILL)))
+    return inputs.answer(masker, Label(VERDICTS[verdict] == "bad", (), scores, *map(cells.get, _TO_FILL)))
 
 
 def read(file: BinaryIO, name: str, reviewer: str | None, masker: Masker) -> Sheet:
@@ -129,7 +129,7 @@ def read(file: BinaryIO, name: str, reviewer: str | None, masker: Masker) -> She
                 continue
             who = inputs.reviewer_name(cells.get("reviewer") or reviewer or NOBODY)
             row = SheetRow(place, _answer(cells, masker))
-            first = rows.setdefault((inputs.clean(cells["case_id"].lower()), who), row)
+            first = rows.setdefault((clean(cells["case_id"].lower()), who), row)
             if first.answer != row.answer:
                 raise UserError(f"{who} gave this case another answer in {first.place}.")
     if not rows and not blank:

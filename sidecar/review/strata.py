@@ -16,7 +16,6 @@ from sidecar.store import audit
 from sidecar.store.audit import Drawn, StratumDay
 from sidecar.store.database import Tx
 
-DAY = 86400
 TRAFFIC = ""  # the frame that is no judge's
 _RISKY = 0.35
 # A first guess at the share that is bad, if the checks passed it and if they flagged it. It steers audits, and stands

@@ -11,11 +11,12 @@ from msgspec.structs import replace
 
 from sidecar.config.quality import ReviewSettings
 from sidecar.model.interaction import Checked, Stored
-from sidecar.model.metrics import JUDGE_ERRORS
+from sidecar.model.losses import JUDGE_ERRORS
 from sidecar.model.review import Case, Evidence
+from sidecar.model.text import one_line
+from sidecar.model.times import DAY
 from sidecar.review import likeness
 from sidecar.review.likeness import Wording
-from sidecar.review.strata import DAY
 from sidecar.store import cases, folds
 from sidecar.store.database import Tx
 
@@ -169,7 +170,7 @@ class Triage:
         if not kinds:
             tx.count("queued_total", case.service, kind)
         if kind not in kinds:
-            reason = _line(f"{reason} {case.reason}")
+            reason = one_line(f"{reason} {case.reason}")
             cases.change(tx, case, kind="+".join([*kinds, kind]), reason=reason, priority=max(case.priority, priority))
 
     def _add(self, tx: Tx, service: str, family: str, failures: list[_Suspect], now: float, apart: int = 1) -> None:
@@ -195,7 +196,7 @@ class Triage:
             f"Stands for further failures of this kind, in any wording. {failure.reason}" if rest else failure.reason
         )
         priority = failure.severity + _NOVELTY / (1 + earlier)
-        cases.add(tx, replace(case, kind=failure.kind, reason=_line(reason), priority=priority), failure.evidence)
+        cases.add(tx, replace(case, kind=failure.kind, reason=one_line(reason), priority=priority), failure.evidence)
         return case.id
 
     def _fold(self, tx: Tx, case_id: str, trace_ids: list[str], now: float) -> None:
@@ -207,7 +208,3 @@ class Triage:
 
     def _bound(self, tx: Tx, service: str, now: float) -> None:
         tx.count("queue_dropped_total", service, by=cases.drop_overflow(tx, service, self._settings.max_queue, now))
-
-
-def _line(text: str) -> str:
-    return " ".join(text[:300].replace("\0", " ").split())

@@ -6,18 +6,20 @@ from msgspec import Struct
 
 from sidecar.config.judge import JudgeSettings
 from sidecar.model.interaction import Record
+from sidecar.model.times import DAY
 
 Amounts = dict[str, float]  # by limit: calls, tokens, cost
 
-WINDOWS = {"calls": 3600, "tokens": 86_400, "cost": 86_400}
+WINDOWS = {"calls": 3600, "tokens": DAY, "cost": DAY}
 _SLOTS = 60  # to a window
 
-# Shares of each limit.
-_RESERVED = 0.1  # for drift's frozen cases and for calibration
-_DRIFT_PART = 0.7  # of that: at the defaults, one reading of a service's frozen cases
-_SPARE_MOST = 0.5  # for those two, when the sample leaves it unused
-_DRIFT_MOST = 0.3  # even when it does not, since an alarm waits for the answer
-_COMPLAINTS_MOST = 0.2
+
+# For each purpose, the share of every limit that is kept for it, and the most that it may take.
+_SHARES = {
+    "drift": (0.07, 0.3),  # at the defaults, what is kept pays for one reading of a service's frozen cases
+    "calibration": (0.03, 0.5),
+    "complaint": (0, 0.2),
+}
 _LOW_MARK = 0.15  # of credit, saved for the rest of a spike
 _LEAST_RATE = 0.1
 
@@ -51,8 +53,6 @@ class Ledger(Struct):
     spent: dict[str, dict[str, dict[int, float]]] = {}
     per_job: Amounts = {}
     jobs: int = 0
-    longest_reply: int = 0  # tokens
-    longest_reply_at: float = 0.0
 
     def add(self, purpose: str, spent: Amounts, at: float) -> None:
         """A negative amount gives back part of what was set aside at the time `at`."""
@@ -69,31 +69,20 @@ class Ledger(Struct):
         return sum(amount for _, amount in self._recent(limit, now, purpose))
 
     def room(self, settings: JudgeSettings, purpose: str, now: float) -> Amounts:
-        found = {}
-        for limit, most in limits(settings).items():
-            total = self.used(limit, now)
-            drift, calibration = self.used(limit, now, "drift"), self.used(limit, now, "calibration")
-            for_drift, for_calibration = self._held(limit, most, now)
-            # They leave the sample a quarter more than it has been using.
-            spare = min(_SPARE_MOST * most, most - 1.25 * (total - drift - calibration)) - drift - calibration
-            if purpose == "drift":
-                room = min(most - total, max(spare, _DRIFT_MOST * most - drift))
-            elif purpose == "calibration":
-                room = min(most - total - for_drift, max(spare, _RESERVED * most - calibration))
-            else:
-                room = most - total - for_drift - for_calibration
-            if purpose == "complaint" and (used := self.used(limit, now, purpose)):
-                room = min(room, _COMPLAINTS_MOST * most - used)
-            found[limit] = room
-        return found
+        _, share = _SHARES.get(purpose, (0, 1))
+        return {
+            limit: min(
+                share * most - self.used(limit, now, purpose),
+                most - self.used(limit, now) - self._kept_from(purpose, limit, most, now),
+            )
+            for limit, most in limits(settings).items()
+        }
 
-    def _held(self, limit: str, most: float, now: float) -> tuple[float, float]:
-        """What is left of the reserves of drift and of calibration."""
-        whole = int if limit == "calls" else float
-        reserved = whole(_RESERVED * most)
-        for_drift = whole(_DRIFT_PART * reserved)
-        drift, calibration = self.used(limit, now, "drift"), self.used(limit, now, "calibration")
-        return max(0, for_drift - drift), max(0, reserved - for_drift - calibration)
+    def _kept_from(self, purpose: str, limit: str, most: float, now: float) -> float:
+        """What is kept for the other purposes, and not yet spent."""
+        kept = {name: share * most for name, (share, _) in _SHARES.items() if name != purpose}
+        unspent = sum(max(0, amount - self.used(limit, now, name)) for name, amount in kept.items())
+        return int(round(unspent, 6)) if limit == "calls" else unspent
 
     def reply_cap(self, settings: JudgeSettings, purpose: str, input_tokens: int, now: float) -> int | None:
         """The output tokens that a call can be given, or None if it cannot be paid for.
@@ -107,15 +96,7 @@ class Ledger(Struct):
                 return None
             if per_token[limit]:
                 cap = min(cap, (room - asking[limit]) / per_token[limit])
-        least = min(settings.max_output_tokens, max(_LEAST_REPLY, 2 * self._longest(now)))
-        return int(cap) if cap >= least else None
-
-    def note_reply(self, tokens: int, now: float) -> None:
-        if tokens >= self._longest(now):
-            self.longest_reply, self.longest_reply_at = tokens, now
-
-    def _longest(self, now: float) -> int:
-        return self.longest_reply if now - self.longest_reply_at < WINDOWS["tokens"] else 0
+        return int(cap) if cap >= min(settings.max_output_tokens, _LEAST_REPLY) else None
 
     def note_job(self, spent: Amounts) -> None:
         self.jobs += 1
@@ -131,7 +112,7 @@ class Ledger(Struct):
             if not typical[limit]:
                 continue
             window = WINDOWS[limit]
-            left = most - sum(self._held(limit, most, now)) - backlog * typical[limit]
+            left = most - self._kept_from("sample", limit, most, now) - backlog * typical[limit]
             # A tenth of a window of slack absorbs the chance in the draws.
             rate = left / (1.1 * window)
             for age, amount in sorted(self._recent(limit, now)):

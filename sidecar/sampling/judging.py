@@ -1,17 +1,19 @@
-"""The judge as a part of the running sidecar."""
+"""Judging live traffic: draws the sample, records each verdict, and gives the scores."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Literal
 
 from sidecar.config.judge import JudgeSettings
-from sidecar.judge.endpoint import OUTAGE
-from sidecar.judge.judge import HOW_TO_NAME, Judge
+from sidecar.judge.calls import OUTAGE
+from sidecar.judge.judge import HOW_TO_NAME
+from sidecar.judge.llm import LlmJudge
 from sidecar.judge.rubrics import load_rubrics
 from sidecar.model.interaction import Interaction, Stored
 from sidecar.model.metrics import Notice, Sample
+from sidecar.model.times import DAY
 from sidecar.model.verdict import Judged, NoVerdict, ScoreEstimate, Verdict
-from sidecar.part import Job, Part
 from sidecar.sampling import budget, notices, records
 from sidecar.sampling.budget import Ledger
 from sidecar.sampling.drawing import Drawer, count_unjudgeable
@@ -19,9 +21,8 @@ from sidecar.sampling.meter import BudgetMeter
 from sidecar.sampling.pacing import Pace
 from sidecar.sampling.records import JudgeState
 from sidecar.sampling.risk import RiskModel, traits_of
-from sidecar.sampling.sampler import DAY, ServiceShare
+from sidecar.sampling.sampler import ServiceShare
 from sidecar.sampling.scores import Recent, Scoreboard
-from sidecar.sampling.worker import JudgeWorker
 from sidecar.store import interactions, judge_jobs, verdicts
 from sidecar.store.database import Database, StoreUnavailableError, Tx
 from sidecar.store.judge_jobs import ClaimedJob, NewJob
@@ -33,19 +34,16 @@ _KEEP_NUMBERS = 2 * DAY
 _PRUNE_STEP = 500
 
 
-class Judging(Part):
-    def __init__(
-        self, db: Database, settings: JudgeSettings, labels: Labels, on_judged: Callable[[Tx, Judged, float], None]
-    ) -> None:
+class Judging:
+    def __init__(self, db: Database, settings: JudgeSettings, labels: Labels) -> None:
         load_rubrics(settings)  # a bad rubric stops the start even with no judge, since reviewers read them
         self._db = db
         self._settings = settings
         self._labels = labels
-        self._on_judged = on_judged
         self._board = Scoreboard(settings.score_window)
-        self.judge = Judge(settings) if settings.model else None
+        self.judge = LlmJudge(settings) if settings.model else None
         self._drawer = self.judge and Drawer(self.judge)
-        self._worker = self.judge and JudgeWorker(db, self.judge, self._finish)
+        self.work_waits = threading.Event()
 
     def describe(self) -> str:
         if self.judge is None:
@@ -53,23 +51,15 @@ class Judging(Part):
         settings = self._settings
         least = f", and more to reach {settings.min_per_day:,} a day for each service" if settings.min_per_day else ""
         return (
-            f"Judge: {self.judge.model} at {self.judge.client.endpoint.host}, version {self.judge.version}. "
+            f"Judge: {self.judge.model} at {self.judge.place}, version {self.judge.version}. "
             f"It sees {settings.sample_rate * 100:g}% of the answers{least * (settings.sample_rate < 1)}.\n"
             f"Monthly ceiling (30 days): {budget.ceiling(settings)}."
         )
 
-    def start(self) -> None:
-        if self._worker:
-            self._worker.start()
-
-    def stop(self) -> None:
-        if self._worker:
-            self._worker.stop()
-
-    def on_checked(self, tx: Tx, batch: Sequence[Stored], now: float) -> None:
-        if self._drawer and self._worker:
+    def draw(self, tx: Tx, batch: Sequence[Stored], now: float) -> None:
+        if self._drawer:
             if self._drawer.draw(tx, batch, now):
-                self._worker.wake()
+                tx.after_commit.append(self.work_waits.set)
             return
         for stored in batch:
             if stored.checked.interaction.judgeable:
@@ -80,7 +70,7 @@ class Judging(Part):
     def request(self, tx: Tx, stored: Stored, now: float) -> None:
         """Judge a case that a user complained of, unless it was drawn. It stays out of the estimates."""
         interaction = stored.checked.interaction
-        if not self._worker or not interaction.judgeable:
+        if not self.judge or not interaction.judgeable:
             return
         if judge_jobs.has_turn(tx, stored.id) or verdicts.has_turn(tx, stored.id):
             return
@@ -90,7 +80,7 @@ class Judging(Part):
         judge_jobs.add(
             tx, [NewJob(stored.id, "complaint", interaction.trace_id, interaction.service, None, 0, None, now)]
         )
-        self._worker.wake()
+        tx.after_commit.append(self.work_waits.set)
 
     def assess(
         self, interaction: Interaction, purpose: Literal["drift", "calibration"] = "drift"
@@ -104,13 +94,14 @@ class Judging(Part):
             meter.close(tx)
         return result
 
-    def _finish(self, tx: Tx, job: ClaimedJob, stored: Stored, result: Verdict | NoVerdict, now: float) -> None:
+    def record(self, tx: Tx, job: ClaimedJob, stored: Stored, result: Verdict | NoVerdict, now: float) -> Judged | None:
+        """End a job. Returns what review and drift should hear of it, if anything."""
         assert self.judge
         ended = judge_jobs.end(tx, job.id)
         if ended is None or not interactions.get(tx, [stored.id]):
             if ended and job.kind == "sample":
                 tx.count("judge_skipped_total", job.service, "gone")
-            return
+            return None
         judged = Judged(stored, result, ended.weight)
         verdicts.add(tx, judged, job.kind, self.judge.version, now)
         condition = records.load(tx, JudgeState)
@@ -128,10 +119,10 @@ class Judging(Part):
             tx.count("judge_skipped_total", job.service, "no_content")
         records.save(tx, condition)
         if job.kind != "conversation":
-            self._on_judged(tx, judged, now)
-        elif not isinstance(result, Verdict) or result.failed or result.split:
-            # For review only: its weight counts conversations, and the estimates there count turns.
-            self._on_judged(tx, Judged(stored, result, None), now)
+            return judged
+        # For review only: its weight counts conversations, and the estimates there count turns.
+        is_odd = not isinstance(result, Verdict) or result.failed or result.split
+        return Judged(stored, result, None) if is_odd else None
 
     def _count(self, tx: Tx, job: ClaimedJob, stored: Stored, verdict: Verdict) -> None:
         if job.kind != "conversation":
@@ -192,15 +183,11 @@ class Judging(Part):
     def notices(self, tx: Tx, now: float) -> Iterable[Notice]:
         return notices.about(tx, self.judge, now) if self.judge else [Notice("warning", _NO_JUDGE, HOW_TO_NAME)]
 
-    def erase(self, tx: Tx, trace_ids: Sequence[str]) -> None:
-        judge_jobs.erase(tx, trace_ids)
-        verdicts.erase(tx, trace_ids)
+    def forget_scores(self) -> None:
+        """After verdicts were erased."""
         self._board.forget()
 
-    def jobs(self) -> Iterable[Job]:
-        return [Job("prune_verdicts", 300, self._prune)]
-
-    def _prune(self, now: float) -> None:
+    def prune(self, now: float) -> None:
         with self._db.write() as tx:
             judge_jobs.expire(tx, now - DAY)
         while True:

@@ -4,8 +4,7 @@ import time
 from collections import Counter
 
 from sidecar.config.judge import JudgeSettings
-from sidecar.judge.client import JudgeCall, Meter
-from sidecar.judge.endpoint import CallError
+from sidecar.judge.calls import CallError, JudgeCall, Meter
 from sidecar.model.metrics import LATENCY_BOUNDS
 from sidecar.sampling import records
 from sidecar.sampling.budget import Amounts, Ledger, amounts
@@ -71,8 +70,6 @@ class BudgetMeter(Meter):
             return
         spent = amounts(self._settings, call.connected, call.input_tokens, call.output_tokens)
         ledger.add(self._purpose, {limit: spent[limit] - self._paid[limit] for limit in spent}, self._paid_at)
-        if call.error != "timeout":  # which is charged in full, unseen
-            ledger.note_reply(call.output_tokens, self._paid_at)
         tx.count("judge_tokens_total", "input", by=call.input_tokens)
         tx.count("judge_tokens_total", "output", by=call.output_tokens)
         if self._settings.input_price is not None:

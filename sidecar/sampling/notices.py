@@ -2,29 +2,19 @@
 
 from collections.abc import Iterator
 
-from sidecar.judge.endpoint import PASSING
+from sidecar.judge.calls import PASSING
 from sidecar.judge.judge import Judge
+from sidecar.model.losses import JUDGE_ERRORS
 from sidecar.model.metrics import Notice
+from sidecar.model.times import DAY
 from sidecar.sampling import records
 from sidecar.sampling.budget import Ledger
 from sidecar.sampling.pacing import Pace
 from sidecar.sampling.records import JudgeState
-from sidecar.sampling.sampler import DAY, ServiceShare
+from sidecar.sampling.sampler import ServiceShare
 from sidecar.store import counters, judge_jobs
 from sidecar.store.database import Tx
 
-_WAITING = "Sampled cases wait, and are tried again."
-FIXES = {
-    "auth": "Check judge.api_key, and the account's credit.",
-    "model": "Check judge.model, and judge.base_url, which usually ends in /v1.",
-    "rate_limit": f"{_WAITING} If it goes on, lower judge.concurrency or judge.max_calls_per_hour.",
-    "timeout": f"{_WAITING} For a slow model, raise judge.timeout_seconds or lower judge.concurrency.",
-    "unavailable": f"{_WAITING} Check the server at judge.base_url.",
-    "rejected": "For a model with a small context, lower judge.max_input_chars and judge.max_output_tokens.",
-    "cut_off": "Raise judge.max_output_tokens: a reasoning model spends it on thinking.",
-    "refused": "Such cases go to review. If there are many, choose another judge.model.",
-    "unreadable": "Such cases go to review. If there are many, choose a judge.model that can write JSON.",
-}
 _LONG_WAIT = 300
 _RECENT = 3600
 _LEAST_INPUT = 2000  # tokens set aside for the default rubrics and a short case
@@ -44,10 +34,10 @@ def _faults(condition: JudgeState, judge: Judge, now: float) -> Iterator[Notice]
     if fault := condition.fault:
         lasting = fault.reason not in PASSING or condition.faults > 2
         text = f"The judge gives no verdict ({fault.reason}): {fault.detail}."
-        yield Notice("error" if lasting else "warning", text, FIXES[fault.reason])
+        yield Notice("error" if lasting else "warning", text, JUDGE_ERRORS[fault.reason])
     if (lost := condition.lost) and now - condition.lost_at < _RECENT:
         text = f"A case in the last hour got no verdict ({lost.reason}): {lost.detail}."
-        yield Notice("warning", text, FIXES[lost.reason])
+        yield Notice("warning", text, JUDGE_ERRORS[lost.reason])
     if now - condition.withheld_at < _RECENT:
         yield Notice(
             "warning",

@@ -4,12 +4,13 @@ from math import exp
 
 from msgspec import Struct
 
+from sidecar.model.times import DAY
 from sidecar.sampling.budget import Supply
 
 _LOOKAHEAD = 60.0  # seconds of demand that a low credit is spread over
 _FAIR_PART = 0.8  # of the supply, promised to the services in equal shares
 _FAIR_SAVED = 1800.0  # seconds of its share that a service may save up
-_ACTIVE = 86_400.0
+_ACTIVE = DAY
 _GROWN = 1.4
 
 

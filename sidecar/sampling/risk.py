@@ -1,6 +1,6 @@
 """How likely the judge is to fail an interaction: a logistic regression that learns from each verdict.
 
-It starts from the checks' risk, and adds a weight for each failed check, route, model, prompt version and release.
+It starts from the checks' risk, and adds a weight for each failed check and each slice.
 It only steers the sample, so a poor guess widens the intervals and biases nothing.
 """
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from sidecar.model.interaction import Checked
+from sidecar.model.interaction import DIMENSIONS, Checked, dimensions_of
 
 _MAX_FEATURES = 200
 _FIRST_DOUBT = 1.0  # the variance of a weight that has seen no verdict
@@ -21,20 +21,16 @@ class Traits(NamedTuple):
 
     risk: float = 0.0
     failed_checks: tuple[str, ...] = ()
-    route: str | None = None
-    model: str | None = None
-    prompt_version: str | None = None
-    release: str | None = None
+    slices: tuple[str | None, ...] = (None,) * len(DIMENSIONS)  # the value of each dimension
 
 
 def traits_of(checked: Checked) -> Traits:
-    i = checked.interaction
     failed = tuple([failure.check for failure in checked.failures]) if checked.failures else ()
-    return Traits(int(checked.risk * 50 + 0.5) / 50, failed, i.route, i.model, i.prompt_version, i.service_version)
+    return Traits(int(checked.risk * 50 + 0.5) / 50, failed, dimensions_of(checked.interaction))
 
 
 def _features(traits: Traits) -> list[str]:
-    named = [f"{name}={value[:100]}" for name, value in zip(Traits._fields[2:], traits[2:], strict=True) if value]
+    named = [f"{name}={value[:100]}" for name, value in zip(DIMENSIONS, traits.slices, strict=True) if value]
     return ["all", f"risk={round(_prior(traits))}", *named, *{f"check={name}" for name in traits.failed_checks}]
 
 

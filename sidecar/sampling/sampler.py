@@ -1,7 +1,7 @@
 """The probability with which each interaction goes to the judge. Pure, so it also runs on a simulated clock:
 
     sampler = Sampler(settings)
-    plan = sampler.plan("shop", {Traits(route="faq"): 900, Traits(risk=0.6): 12}, now)
+    plan = sampler.plan("shop", {Traits(): 900, Traits(risk=0.6): 12}, now)
     ...  # draw each interaction with plan.probabilities[its traits], and for each verdict:
     sampler.judged("shop", traits, failed, now)
 
@@ -16,12 +16,12 @@ from math import exp, log2
 from msgspec import Struct
 
 from sidecar.config.judge import JudgeSettings
-from sidecar.model.interaction import Record
+from sidecar.model.interaction import DIMENSIONS, Record
+from sidecar.model.times import DAY
 from sidecar.sampling.budget import Ledger, Supply, amounts, burst_share
 from sidecar.sampling.pacing import Pace, affordable
 from sidecar.sampling.risk import RiskModel, Traits
 
-DAY = 86_400.0
 STALE_SECONDS = 1800.0
 
 _FLOOR = 0.3  # no interaction's probability is below this share of its service's rate
@@ -135,8 +135,9 @@ class Sampler:
         found: dict[tuple[str | None, ...], Release | None] = {}
         new = {}
         for traits in counts if owed else ():
-            if (key := traits[3:]) not in found:
-                found[key] = _release(share, "|".join([(part or "")[:100] for part in key]), owed, now)
+            if (key := traits.slices) not in found:
+                shipped = [value or "" for name, value in zip(DIMENSIONS, key, strict=True) if name != "route"]
+                found[key] = _release(share, "|".join([value[:100] for value in shipped]), owed, now)
             if (release := found[key]) and release.owed > 0:
                 new[traits] = release
         return new

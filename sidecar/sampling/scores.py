@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from sidecar.model.interaction import Record
+from sidecar.model.times import DAY
 from sidecar.model.verdict import ScoreEstimate
 from sidecar.stats.intervals import weighted_mean
 from sidecar.store import verdicts
 from sidecar.store.database import Tx
 from sidecar.store.verdicts import WeightedScores
 
-WINDOW_SECONDS = 86_400.0
+WINDOW_SECONDS = DAY
 
 
 class Recent(Record, frozen=True):
@@ -21,7 +22,7 @@ class Recent(Record, frozen=True):
     valid_until: float  # when its oldest outcome leaves the window
 
 
-def estimates(service: str, version: str, outcomes: Sequence[WeightedScores]) -> list[ScoreEstimate]:
+def estimates(service: str, outcomes: Sequence[WeightedScores]) -> list[ScoreEstimate]:
     """For each criterion, over the traffic that it applies to."""
     columns: defaultdict[str, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
     for outcome in outcomes:
@@ -31,9 +32,9 @@ def estimates(service: str, version: str, outcomes: Sequence[WeightedScores]) ->
             weights.append(outcome.weight)
     since = min((outcome.received_at for outcome in outcomes), default=0.0)
     return [
-        ScoreEstimate(service, criterion, mean.value, mean.lower, mean.upper, mean.count, since, version)
+        ScoreEstimate(mean.value, mean.lower, mean.upper, service, criterion, len(column[0]), since)
         for criterion, column in columns.items()
-        if (mean := weighted_mean(*column))
+        if (mean := weighted_mean(*column)) and mean.value is not None
     ]
 
 
@@ -74,6 +75,6 @@ class Scoreboard:
         )
         sample = turns or conversations
         coverage = sum(o.weight for o in sample if o.scores) / sum(o.weight for o in sample) if sample else None
-        scores = (*estimates(service, version, turns), *estimates(service, version, conversations))
+        scores = (*estimates(service, turns), *estimates(service, conversations))
         oldest = min((outcome.received_at for outcome in (*turns, *conversations)), default=now)
         return Recent(service, scores, coverage, oldest + WINDOW_SECONDS)

@@ -5,24 +5,23 @@ import threading
 import time
 from collections.abc import Callable
 
-from sidecar.judge.endpoint import OUTAGE, CallError, UnreachableError
+from sidecar.judge.calls import OUTAGE, CallError, UnreachableError
 from sidecar.judge.judge import Judge
 from sidecar.model.interaction import Stored
+from sidecar.model.losses import JUDGE_ERRORS
 from sidecar.model.verdict import NoVerdict, Verdict
 from sidecar.sampling import conversations, records
 from sidecar.sampling.meter import BudgetMeter, PausedError
-from sidecar.sampling.notices import FIXES
 from sidecar.sampling.records import JudgeState
 from sidecar.store import interactions, judge_jobs
 from sidecar.store.database import Database, StoreUnavailableError, Tx
-from sidecar.store.judge_jobs import ClaimedJob
+from sidecar.store.judge_jobs import LEASE_SECONDS, ClaimedJob
 
 log = logging.getLogger(__name__)
 
 Finish = Callable[[Tx, ClaimedJob, Stored, Verdict | NoVerdict, float], None]
 
 _POLL = 1.0
-_LEASE = 30.0
 _LONGEST_BACKOFF = 30.0
 _LONGEST_FREE_BACKOFF = 3.0  # while nothing connects, a try burdens neither the server nor the budget
 _BUDGET_WAIT = 10.0
@@ -31,11 +30,11 @@ _SUSPECT = ("timeout", "unavailable")  # one case can cause these while the othe
 
 
 class JudgeWorker:
-    def __init__(self, db: Database, judge: Judge, finish: Finish) -> None:
+    def __init__(self, db: Database, judge: Judge, finish: Finish, wake: threading.Event) -> None:
         self._db = db
         self._judge = judge
         self._finish = finish
-        self._wake = threading.Event()
+        self._wake = wake
         self._stopped = threading.Event()
         self._lock = threading.Lock()
         self._running: set[int] = set()
@@ -47,37 +46,22 @@ class JudgeWorker:
         self._failed_at = 0.0
         self._answered_at = 0.0
         self._logged: set[str] = set()
-        self._thread = threading.Thread(target=self._dispatch, name="judge", daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
+        self._started = False
 
     def stop(self) -> None:
         """Calls under way are left, and their jobs are done again."""
         self._stopped.set()
-        self._wake.set()
-        if self._thread.is_alive():
-            self._thread.join(0.3)
 
-    def wake(self) -> None:
-        """May be called before the new job commits: the claim is a write, so it waits its turn."""
-        self._wake.set()
-
-    def _dispatch(self) -> None:
-        self._persist(self._take_over)
-        threading.Thread(target=self._probe, name="judge-probe", daemon=True).start()
-        woken = True
-        while not self._stopped.is_set():
-            try:
-                self._step(woken, time.time())
-            except StoreUnavailableError:
-                self._stopped.wait(_POLL)
-            except Exception:
-                log.exception("Could not claim judge jobs")
-                self._stopped.wait(_LEASE)
-            pause = self._resume_at - time.time()
-            woken = self._wake.wait(pause if 0 < pause < _POLL else _POLL)
-            self._wake.clear()
+    def step(self, now: float) -> float:
+        """Start the jobs that there is room for. Returns the seconds until it is worth looking again."""
+        if not self._started:
+            self._persist(self._take_over)
+            threading.Thread(target=self._probe, name="judge-probe", daemon=True).start()
+            self._started = True
+        if not self._stopped.is_set():
+            self._claim(now)
+        pause = self._resume_at - time.time()
+        return pause if 0 < pause < _POLL else _POLL
 
     def _take_over(self, tx: Tx) -> None:
         judge_jobs.release(tx, self._db.instance)
@@ -91,29 +75,28 @@ class JudgeWorker:
             if fault and not self._answered_at:
                 _note_fault(tx, fault)
 
-        if fault := self._judge.client.endpoint.probe(self._judge.model):
+        if fault := self._judge.probe():
             self._log(fault)
             self._persist(note)
 
-    def _step(self, woken: bool, now: float) -> None:
+    def _claim(self, now: float) -> None:
         with self._lock:
             running = list(self._running)
         if not running:
             self._renewed_at = now
-        elif now - self._renewed_at > _LEASE / 3:
+        elif now - self._renewed_at > LEASE_SECONDS / 3:
             with self._db.write() as tx:
-                judge_jobs.renew(tx, self._db.instance, running, now + _LEASE)
+                judge_jobs.lease_of(self._db.instance).take(tx, now)
             self._renewed_at = now
         free = (1 if self._failures > 1 else self._judge.settings.concurrency) - len(running)
         if free <= 0 or now < max(self._resume_at, self._broke_until):
             return
-        if not woken:
-            with self._db.read() as tx:
-                if not judge_jobs.any_due(tx, now):
-                    return
+        with self._db.read() as tx:
+            if not judge_jobs.any_due(tx, now):
+                return
         with self._db.write() as tx:
             now = time.time()
-            claims = judge_jobs.claim(tx, self._db.instance, free, now, now + _LEASE)
+            claims = judge_jobs.claim(tx, self._db.instance, free, now)
         for job in claims:
             with self._lock:
                 if job.id in self._running:  # its lease ran out while the store was away
@@ -138,7 +121,7 @@ class JudgeWorker:
     def _strike_out(self, tx: Tx, job: ClaimedJob) -> None:
         """A fault of our own must not spend the budget on one case for ever."""
         if job.strikes + 1 < _STRIKES:
-            judge_jobs.postpone(tx, job.id, time.time() + _LEASE, job.tried_at, job.strikes + 1)
+            judge_jobs.postpone(tx, job.id, time.time() + LEASE_SECONDS, job.tried_at, job.strikes + 1)
         else:
             _drop(tx, job, "shed")
 
@@ -231,7 +214,7 @@ class JudgeWorker:
         """Once for each reason; the counters say how often."""
         if error.reason not in self._logged:
             self._logged.add(error.reason)
-            log.error("The judge gives no verdict: %s. %s", error.detail, FIXES[error.reason])
+            log.error("The judge gives no verdict: %s. %s", error.detail, JUDGE_ERRORS[error.reason])
 
     def _persist(self, write: Callable[[Tx], None]) -> None:
         """Wait for the store, since a verdict has been paid for."""

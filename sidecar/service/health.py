@@ -1,24 +1,74 @@
-"""How this instance is doing, for the probes, the scrape and the status."""
+"""How this instance is doing, for the probes, the scrape and `sidecar status`."""
 
 import threading
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
 
-from sidecar.model.metrics import Notice, Sample
-from sidecar.part import Part
+from sidecar.model.interaction import Record
+from sidecar.model.losses import LOSSES
+from sidecar.model.metrics import METRICS, Notice, Sample
 from sidecar.receive.intake import Intake
 from sidecar.service.pipeline import Pipeline
-from sidecar.service.status import Status, status
 from sidecar.store import counters, labels
-from sidecar.store.database import StoreUnavailableError
+from sidecar.store.database import StoreUnavailableError, Tx
+
+# Each takes a reading transaction and the time, and is done in a few milliseconds.
+Gauges = Callable[[Tx, float], Iterable[Sample]]
+Notices = Callable[[Tx, float], Iterable[Notice]]
+
+
+class Loss(Record, frozen=True):
+    stage: str
+    reason: str
+    count: int
+    fix: str
+
+
+class Status(Record, frozen=True):
+    ready: bool
+    pending_traces: int  # on this instance
+    funnel: dict[str, int]
+    drops: list[Loss]
+    notices: list[Notice]
+
+
+def _status(counts: Iterable[Sample], notices: Sequence[Notice], *, ready: bool, pending: int) -> Status:
+    totals: Counter[str] = Counter()
+    reasons: Counter[tuple[str, str]] = Counter()
+    for sample in counts:
+        totals[sample.name] += int(sample.value)
+        if sample.name in LOSSES:
+            reason = sample.labels[-1] if "reason" in METRICS[sample.name].labels else "queue_full"
+            reasons[sample.name, reason] += int(sample.value)
+    funnel = {
+        "spans": totals["spans_total"],
+        "traces": totals["traces_total"],
+        "interactions": totals["responses_total"] + totals["interactions_dropped_total"],
+        "checked": totals["responses_total"],
+        "with_content": totals["responses_total"] - totals["no_content_total"],
+        "sampled": totals["sampled_total"],
+        "judged": totals["judged_total"],
+        "queued": totals["queued_total"],
+    }
+    drops = [
+        Loss(stage, reason, reasons[name, reason], fix)
+        for name, (stage, fixes) in LOSSES.items()
+        for reason, fix in fixes.items()
+        if reasons[name, reason]
+    ]
+    found = sorted(notices, key=lambda notice: ("error", "warning", "info").index(notice.level))
+    return Status(ready, pending, funnel, drops, found)
 
 
 class Health:
-    def __init__(self, intake: Intake, pipeline: Pipeline, parts: Sequence[Part], url: str) -> None:
+    def __init__(
+        self, intake: Intake, pipeline: Pipeline, gauges: Sequence[Gauges], notices: Sequence[Notices], url: str
+    ) -> None:
         self.intake = intake
         self.pipeline = pipeline
-        self._parts = parts
+        self._gauges, self._notices = gauges, notices
         self._url = url
         self._info = Sample("info", (version("llm-quality-sidecar"), url), 1)
         self._lock = threading.Lock()
@@ -34,12 +84,12 @@ class Health:
                 with db.read() as tx:
                     self._stored = counters.of_instance(tx, db.instance)
                     self._services = labels.values(tx, "service")
-                    gauges = [sample for part in self._parts for sample in part.figures(tx, now)]
+                    gauges = [sample for source in self._gauges for sample in source(tx, now)]
                 gauges.append(Sample("store_up", (), self.pipeline.store_fault is None))
             except StoreUnavailableError:
                 gauges = [Sample("store_up", (), 0)]
             current = {(sample.name, sample.labels): sample.value for sample in self._stored}
-            for sample in self.pipeline.tally.peek() if self._services is not None else ():
+            for sample in self.pipeline.db.unsaved.peek() if self._services is not None else ():
                 current[sample.name, sample.labels] = current.get((sample.name, sample.labels), 0) + sample.value
             # A count on its way from the tally to the store is in neither, and a dip would read as a restart.
             self._counters = {key: max(value, self._counters.get(key, 0)) for key, value in current.items()}
@@ -58,7 +108,7 @@ class Health:
         try:
             with self.pipeline.db.read() as tx:
                 counts = counters.totals(tx)
-                notices = [notice for part in self._parts for notice in part.notices(tx, now)]
+                notices = [notice for source in self._notices for notice in source(tx, now)]
         except StoreUnavailableError as error:
             fault = str(error)
         if fault:
@@ -70,4 +120,4 @@ class Health:
         if not (fault or pending or any(sample.name == "spans_total" and sample.value for sample in counts)):
             fix = f"In the app, set OTEL_EXPORTER_OTLP_ENDPOINT={self._url}"
             notices.append(Notice("warning", "No traces have come yet.", fix))
-        return status(counts + self.pipeline.tally.peek(), notices, ready=not obstacle, pending=pending)
+        return _status(counts + self.pipeline.db.unsaved.peek(), notices, ready=not obstacle, pending=pending)

@@ -1,4 +1,4 @@
-"""The stages in order, on one thread: assemble, read, check, mask, store."""
+"""Takes traces from the spool, and reads, checks and masks them. `stages` has what happens to them in the store."""
 
 import logging
 import math
@@ -19,9 +19,8 @@ from sidecar.model.spans import Span
 from sidecar.read.traces import Reading, TraceReader
 from sidecar.receive.assembly import Assembler, Trace
 from sidecar.receive.quarantine import Quarantine
-from sidecar.service.recorder import Recorder
+from sidecar.service.stages import Stages
 from sidecar.store.database import Database, StoreUnavailableError
-from sidecar.store.tally import Tally
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +49,8 @@ class Pipeline:
     reader: TraceReader
     checker: Checker
     masker: Masker
-    recorder: Recorder
+    stages: Stages
     quarantine: Quarantine
-    tally: Tally
     pause_seconds: float  # between batches, so that each commit is worth its sync
 
     def __post_init__(self) -> None:
@@ -60,17 +58,14 @@ class Pipeline:
         self._lock = threading.Lock()  # held by whoever takes traces from the assembler
         self._stopping = threading.Event()
         self._reading_since: float | None = None
+        if damaged := self.assembler.spool.damaged_spans:
+            self.db.unsaved.count("spans_dropped_total", "spool_damaged", by=damaged)
 
     @property
     def stuck(self) -> bool:
         """A user's check that never returns needs a restart, after a few of which its trace is set aside."""
         since = self._reading_since
         return since is not None and time.monotonic() - since > _STUCK_SECONDS
-
-    def start(self) -> None:
-        if damaged := self.assembler.spool.damaged_spans:
-            self.tally.add("spans_dropped_total", "spool_damaged", by=damaged)
-        threading.Thread(target=self._run, name="pipeline", daemon=True).start()
 
     def stop(self) -> None:
         """Traces that are still open wait in the spool, where their last spans can join them after the next start."""
@@ -103,19 +98,16 @@ class Pipeline:
                 if trace and (trace_id in trace_ids or any(needle in frame.read() for frame in trace.frames)):
                     self._close([trace], wanted)
 
-    def _run(self) -> None:
-        pause = 0.0
-        while not self._stopping.wait(pause):
-            try:
-                with self._lock:
-                    pause = 0.0 if self._step() else self.pause_seconds
-            except (StoreUnavailableError, OSError) as error:
-                if self.store_fault is None:
-                    log.error("Cannot store traces, so they wait in the spool: %s", error)
-                self.store_fault, pause = str(error), _RETRY_SECONDS
-            except Exception:
-                log.exception("The pipeline failed, and will try again.")
-                pause = _RETRY_SECONDS
+    def step(self, now: float) -> float:
+        """Close the traces that are due. Returns the seconds until the next batch."""
+        try:
+            with self._lock:
+                return 0.0 if not self._stopping.is_set() and self._step() else self.pause_seconds
+        except (StoreUnavailableError, OSError) as error:
+            if self.store_fault is None:
+                log.error("Cannot store traces, so they wait in the spool: %s", error)
+            self.store_fault = str(error)
+            return _RETRY_SECONDS
 
     def _step(self) -> bool:
         """Returns whether more is due."""
@@ -126,7 +118,7 @@ class Pipeline:
         traces = self.assembler.due(now, _BATCH_TRACES, _BATCH_BYTES)
         traces = traces or self.assembler.crowded_out(_BATCH_TRACES, _BATCH_BYTES)
         try:
-            self._close(traces, lambda trace, reading: not self.assembler.keeps_waiting(trace, reading, now))
+            self._close(traces, lambda trace, reading: not self.assembler.keeps_waiting(trace, reading.progress, now))
         except BaseException:
             self.assembler.retry(traces, now)
             raise
@@ -178,8 +170,10 @@ class Pipeline:
             return [self.masker.mask(each) for each in checked]
 
         spooled = [(trace, [frame.read() for frame in trace.frames]) for trace in traces]
-        masked = self._stage(mask, self._stage(check, self._stage(read, spooled, closed), closed), closed)
-        return closed + [_Closed(trace, checked, calls_ended_at=ends[trace.id]) for trace, checked in masked]
+        interactions = self._stage(read, spooled, closed)
+        checked = self._stage(check, interactions, closed)
+        masked = self._stage(mask, checked, closed)
+        return closed + [_Closed(trace, answers, calls_ended_at=ends[trace.id]) for trace, answers in masked]
 
     def _stage(
         self, work: Callable[[Trace, A], B | None], items: Sequence[tuple[Trace, A]], closed: list[_Closed]
@@ -209,22 +203,14 @@ class Pipeline:
         return _Closed(trace, dropped="set_aside")
 
     def _commit(self, batch: Sequence[_Closed]) -> None:
-        counts = self.tally.drain()
-        if not batch and not counts:
+        if not batch and not self.db.unsaved.peek():
             return
-        try:
-            with self.db.write() as tx:
-                for sample in counts:
-                    tx.count(sample.name, *sample.labels, by=sample.value)
-                tx.count("traces_total", by=len(batch))
-                tx.count("spans_total", by=sum(frame.spans for closed in batch for frame in closed.trace.frames))
-                for closed in batch:
-                    if closed.dropped:
-                        tx.count("traces_dropped_total", closed.dropped)
-                ends = {closed.trace.id: closed.calls_ended_at for closed in batch}
-                self.recorder.record(tx, [c for closed in batch for c in closed.checked], ends, time.time())
-        except BaseException:
-            for sample in counts:
-                self.tally.add(sample.name, *sample.labels, by=int(sample.value))
-            raise
+        with self.db.write() as tx:
+            tx.count("traces_total", by=len(batch))
+            tx.count("spans_total", by=sum(frame.spans for closed in batch for frame in closed.trace.frames))
+            for closed in batch:
+                if closed.dropped:
+                    tx.count("traces_dropped_total", closed.dropped)
+            ends = {closed.trace.id: closed.calls_ended_at for closed in batch}
+            self.stages.take_answers(tx, [c for closed in batch for c in closed.checked], ends, time.time())
         self.assembler.release([closed.trace for closed in batch], time.monotonic())

@@ -1,13 +1,12 @@
-"""Stores checked interactions once each, counts them, and hands them to the parts."""
+"""Stores checked interactions once each, and counts them."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from sidecar.model.interaction import Checked, Interaction
+from sidecar.model.interaction import Checked, Interaction, Stored
 from sidecar.model.metrics import OTHER
-from sidecar.part import Part
 from sidecar.store import interactions
 from sidecar.store.database import Tx
 from sidecar.store.labels import Labels
@@ -45,12 +44,11 @@ def _repeat(tx: Tx, new: Interaction, seen: Sequence[interactions.Seen]) -> str 
 
 
 class Recorder:
-    def __init__(self, labels: Labels, parts: Sequence[Part]) -> None:
+    def __init__(self, labels: Labels) -> None:
         self._labels = labels
-        self._parts = parts
 
-    def record(self, tx: Tx, batch: Sequence[Checked], ends: Mapping[str, float], now: float) -> None:
-        """`ends` has the end of each trace's last model call."""
+    def record(self, tx: Tx, batch: Sequence[Checked], ends: Mapping[str, float], now: float) -> list[Stored]:
+        """Returns those that are new and complete. `ends` has the end of each trace's last model call."""
         seen = interactions.seen(tx, {checked.interaction.trace_id for checked in batch})
         names = dict.fromkeys(checked.interaction.service for checked in batch)
         services = {name: self._labels.cap(tx, "service", name) for name in names}
@@ -71,10 +69,8 @@ class Recorder:
                 tx.count("interactions_dropped_total", stored.checked.interaction.service, "open_tool_call")
             else:
                 complete.append(stored)
-        if complete:
-            self._count(tx, [stored.checked for stored in complete])
-            for part in self._parts:
-                part.on_checked(tx, complete, now)
+        self._count(tx, [stored.checked for stored in complete])
+        return complete
 
     def _count(self, tx: Tx, batch: Sequence[Checked]) -> None:
         for (service, model), number in Counter((c.interaction.service, c.interaction.model) for c in batch).items():

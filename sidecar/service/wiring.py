@@ -1,8 +1,9 @@
-"""Wires the sidecar together."""
+"""Wires the sidecar together, and lists all that it does in the background."""
 
 import logging
 import threading
 import time
+from contextlib import suppress
 
 from exporters.webhook import Webhook
 from sidecar.calibration.calibrator import Calibrator
@@ -12,119 +13,131 @@ from sidecar.config.service import EventsSettings
 from sidecar.drift.monitor import Monitor
 from sidecar.golden.golden_set import GoldenSet
 from sidecar.masking.masker import Masker
-from sidecar.model.alarm import Alarm
-from sidecar.model.verdict import Judged
-from sidecar.part import Job, Part
+from sidecar.model.times import DAY, HOUR
 from sidecar.read.traces import TraceReader
 from sidecar.receive.assembly import Assembler
-from sidecar.receive.http import OtlpHttp
 from sidecar.receive.intake import Intake
 from sidecar.receive.quarantine import Quarantine
 from sidecar.review.reviewing import Reviewing
 from sidecar.sampling.judging import Judging
-from sidecar.service.background import Scheduler
-from sidecar.service.health import Health
+from sidecar.sampling.worker import JudgeWorker
+from sidecar.service.background import Job, Scheduler, Worker
+from sidecar.service.health import Gauges, Health, Notices
 from sidecar.service.outbound import EventSender, WebhookSender
 from sidecar.service.pipeline import Pipeline
 from sidecar.service.recorder import Recorder
 from sidecar.service.retention import Retention
-from sidecar.store.database import Database, Tx
+from sidecar.service.stages import Stages
+from sidecar.store.database import Database, StoreUnavailableError
 from sidecar.store.folder import DataFolder
 from sidecar.store.labels import Labels
-from sidecar.store.tally import Tally
-from sidecar.web import api, drift_api, golden_api, pages, review_api
-from sidecar.web.access import Access
-from sidecar.web.site import Site
 
 log = logging.getLogger(__name__)
 
 
-def _results(db: Database, endpoint: str, settings: EventsSettings) -> EventSender:
+def _event_sender(db: Database, settings: EventsSettings) -> EventSender | None:
+    if settings.endpoint is None:
+        return None
     from exporters.events import Events  # it loads the OpenTelemetry SDK
 
+    endpoint = settings.endpoint.get_secret_value()
     headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
     events = Events(endpoint, headers, passed_checks=settings.passed_checks, explanations=settings.explanations)
     return EventSender(db, events.emit)
 
 
 class Sidecar:
-    def __init__(self, settings: Settings, folder: DataFolder, access: Access) -> None:
+    def __init__(self, settings: Settings, folder: DataFolder) -> None:
+        self.settings = settings
         checker, masker = Checker(settings.checks), Masker(settings.masking)
-        labels, tally = Labels(settings.ingest.max_label_values), Tally()
-        self._shared = settings.database_url is not None
+        labels = Labels(settings.ingest.max_label_values)
         self.db = db = folder.open(settings.database_url.get_secret_value() if settings.database_url else None)
 
-        self.judging = Judging(db, settings.judge, labels, self._on_judged)
-        reviewing = Reviewing(db, settings, self.judging, masker)
-        golden = GoldenSet(db, masker)
-        monitor = Monitor(db, settings, self.judging, reviewing, self._on_alarm)
-        calibrator = Calibrator(db, settings, self.judging, checker, masker)
-        retention = Retention(db, settings.retention)
-        self._parts: list[Part] = [self.judging, reviewing, golden, monitor, calibrator, retention]
-
-        self._notifier = None
-        if url := settings.webhook.url:
-            self._notifier = WebhookSender(db, Webhook(url.get_secret_value(), settings.server.url).send)
-            self._parts.append(self._notifier)
-        if settings.events.endpoint:
-            # First, so that it stops last.
-            self._parts.insert(0, _results(db, settings.events.endpoint.get_secret_value(), settings.events))
+        self.judging = Judging(db, settings.judge, labels)
+        self.monitor = Monitor(db, settings, self.judging)
+        self.reviewing = Reviewing(db, settings, self.judging, masker)
+        self.golden_set = GoldenSet(db, masker)
+        self.calibrator = Calibrator(db, settings, self.judging, checker, masker)
+        self.retention = Retention(db, settings.retention)
+        self.events = _event_sender(db, settings.events)
+        url = settings.webhook.url
+        self.webhook = WebhookSender(db, Webhook(url.get_secret_value(), settings.server.url).send) if url else None
 
         assembler = Assembler(folder.path / "spool", settings.ingest, time.monotonic())
-        quarantine = Quarantine(folder.path / "set-aside")
-        shared_jobs = [job for part in self._parts for job in part.jobs()]
-        own_jobs = [Job("set_aside", 60, quarantine.prune), Job("heartbeat", 60, retention.heartbeat)]
-        self._parts.append(Scheduler(db, shared_jobs, own_jobs))
-        self.intake = Intake(assembler, settings.ingest, tally)
+        self.intake = Intake(assembler, settings.ingest, db.unsaved)
+        self.stages = Stages(db, Recorder(labels), self.judging, self.monitor, self.reviewing, self.events)
         self.pipeline = Pipeline(
             db=db,
             assembler=assembler,
             reader=TraceReader(settings.mapping),
             checker=checker,
             masker=masker,
-            recorder=Recorder(labels, self._parts),
-            quarantine=quarantine,
-            tally=tally,
+            stages=self.stages,
+            quarantine=Quarantine(folder.path / "set-aside"),
             pause_seconds=min(max(settings.ingest.settle_seconds / 2, 0.05), 0.25),
         )
-        health = Health(self.intake, self.pipeline, self._parts, settings.server.url)
-        routers = [
-            api.router(health, reviewing, self._parts),
-            review_api.router(db, reviewing),
-            golden_api.router(db, golden, reviewing, calibrator),
-            drift_api.router(db, monitor),
-            pages.router(settings, health, self.judging, reviewing, golden, monitor, calibrator),
+        judge = self.judging.judge
+        self._judge_worker = judge and JudgeWorker(db, judge, self.stages.take_verdict, self.judging.work_waits)
+        self._workers = self._list_workers()
+        self._scheduler = Scheduler(db, self._list_jobs())
+
+        reporting = (self.judging, self.reviewing, self.monitor, self.calibrator, self._scheduler)
+        gauges: list[Gauges] = [each.figures for each in (*reporting, self.golden_set, self.retention)]
+        notices: list[Notices] = [each.notices for each in (*reporting, self.webhook, self.events) if each]
+        self.health = Health(self.intake, self.pipeline, gauges, notices, settings.server.url)
+
+    def _list_workers(self) -> list[Worker]:
+        workers = [Worker("pipeline", self.pipeline.step)]
+        if self._judge_worker:
+            workers.append(Worker("judge", self._judge_worker.step, self.judging.work_waits))
+            workers.append(Worker("calibration", self.calibrator.step, self.calibrator.work_waits))
+        if self.events:
+            workers.append(Worker("events", self.events.step, self.events.work_waits))
+        return workers
+
+    def _list_jobs(self) -> list[Job]:
+        jobs = [
+            Job("drift_checks", 2, self.stages.test_checks, shared=False),
+            Job("drift_misses", 300, self.stages.test_misses),
+            Job("retention", 30, self.retention.prune),
+            Job("prune_verdicts", 300, self.judging.prune),
+            Job("review_prune", HOUR, self.reviewing.prune),
+            Job("drift_prune", DAY, self.monitor.prune),
+            Job("set_aside", 60, self.pipeline.quarantine.prune, shared=False),
+            Job("heartbeat", 60, self.retention.heartbeat, shared=False),
         ]
-        self.site = Site(OtlpHttp(self.intake, access), access, routers)
-
-    def _on_judged(self, tx: Tx, judged: Judged, now: float) -> None:
-        for part in self._parts:
-            part.on_judged(tx, judged, now)
-
-    def _on_alarm(self, tx: Tx, alarm: Alarm, now: float) -> None:
-        log.warning("Drift alarm %s for %s: %s", "ended" if alarm.ended_at else "raised", alarm.service, alarm.summary)
-        if self._notifier:
-            self._notifier.on_alarm(tx, alarm, now)
+        if self.judging.judge:
+            jobs.append(Job("frozen_cases", 2, self.monitor.test_judge, shared=False))
+        if self.calibrator.look_seconds:
+            jobs.append(Job("calibration", self.calibrator.look_seconds, self.calibrator.begin_if_due))
+        if self.webhook:
+            jobs.append(Job("webhook", 1, self.webhook.send_due, shared=False))
+        return jobs
 
     def start(self) -> None:
-        self.pipeline.start()
-        for part in self._parts:
-            part.start()
+        for worker in self._workers:
+            worker.start()
+        self._scheduler.start()
 
     def stop(self, seconds: float) -> None:
         """Whatever is not done in time stays in the spool or the store, and goes on at the next start."""
-        deadline = time.monotonic() + seconds
-
-        def finish() -> None:
-            self.pipeline.stop()
-            if self._shared:  # a replica's disk may go with it
-                self.pipeline.drain(deadline - 1)
-            for part in reversed(self._parts):
-                part.stop()
-            self.db.close()
-
-        thread = threading.Thread(target=finish, name="stop", daemon=True)
+        thread = threading.Thread(target=self._finish, args=[time.monotonic() + seconds], name="stop", daemon=True)
         thread.start()
         thread.join(seconds)
         if left := len(self.pipeline.assembler):
             log.info("%d traces wait in the spool for the next start.", left)
+
+    def _finish(self, deadline: float) -> None:
+        self.pipeline.stop()
+        if self.settings.database_url:  # a replica's disk may go with it
+            self.pipeline.drain(deadline - 1)
+        self._scheduler.stop()
+        if self._judge_worker:
+            self._judge_worker.stop()
+        for worker in self._workers:
+            worker.stop()
+        if self.events:
+            self.events.drop_waiting()
+        with suppress(StoreUnavailableError), self.db.write():  # saves the last counts
+            pass
+        self.db.close()

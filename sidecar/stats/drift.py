@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from math import exp, log, sqrt
 
-from sidecar.stats.drift_baseline import DAY, Baseline, LevelCounts, Observation, route_of
+from sidecar.model.times import DAY
+from sidecar.stats.drift_baseline import Baseline, LevelCounts, Observation, route_of
 from sidecar.stats.drift_bets import SeriesKind, Stakes, stakes
 from sidecar.stats.drift_explain import Drift, Excess, explain, overall
 

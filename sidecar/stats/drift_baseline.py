@@ -3,9 +3,9 @@
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from sidecar.model.times import DAY
 from sidecar.stats.drift_bets import SeriesKind, mean
 
-DAY = 86_400.0
 _SEPARATOR = "\x1f"
 _OTHER = "\x1e"  # stands for the routes past the cap
 _MAX_ROUTES = 16

@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from sidecar.model.times import DAY
 from sidecar.stats.drift import MONTH, Rules, Series
-from sidecar.stats.drift_baseline import DAY, Observation, capped
+from sidecar.stats.drift_baseline import Observation, capped
 
 _MAX_WEIGHT = 2.0
 _BAD_MEMORY = 16
@@ -16,7 +17,7 @@ CheckNames = tuple[str, tuple[str, ...], tuple[str, ...]]
 
 
 @dataclass
-class Repeats:
+class RepeatedQuestions:
     """Sets aside an asker who keeps repeating one failing question, since that is one piece of evidence.
 
     Only the most frequent of the recent failures is set aside, and never a question that is often answered well, so
@@ -68,7 +69,7 @@ def level_of(score: float) -> int:
 @dataclass
 class Watch:
     series: dict[str, Series] = field(default_factory=dict)
-    repeats: Repeats = field(default_factory=Repeats)
+    repeats: RepeatedQuestions = field(default_factory=RepeatedQuestions)
     scale: Scale = field(default_factory=Scale)
     last_at: float | None = None
 

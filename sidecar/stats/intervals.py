@@ -1,21 +1,22 @@
-"""The mean of a population, from a sample drawn with known and unequal probabilities."""
+"""95% intervals: of a share, and of a mean from a sample drawn with known and unequal probabilities."""
 
 from collections.abc import Sequence
 from math import sqrt
+from statistics import NormalDist
 
-from sidecar.model.interaction import Record
+from sidecar.model.figures import Estimate
 
-Z = 1.959964  # for a 95% interval
+Z = NormalDist().inv_cdf(0.975)
 
 
-class Estimate(Record, frozen=True):
-    """With its 95% interval."""
-
-    value: float
-    lower: float
-    upper: float
-    count: int = 0
-    effective: float = 0.0  # how many equally weighted observations the sample is worth
+def wilson_lower(share: float, count: float) -> float:
+    """The lower end of Wilson's interval, which is 0 with no observations. For the upper one, turn the share round."""
+    events = share * count
+    return (
+        max(0.0, events + Z**2 / 2 - Z * sqrt(max(0.0, events * (1 - share)) + Z**2 / 4)) / (count + Z**2)
+        if share
+        else 0.0
+    )
 
 
 def weighted_mean(
@@ -41,4 +42,4 @@ def weighted_mean(
         variance = (spread + shift * shift * size) * effective / size
         return min(high, max(low, mean + shift + side * Z * sqrt(variance / effective)))
 
-    return Estimate(min(high, max(low, mean)), end(low, -1), end(high, 1), len(values), effective)
+    return Estimate(min(high, max(low, mean)), end(low, -1), end(high, 1))

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from math import hypot, sqrt
-from statistics import NormalDist
 from typing import NamedTuple
 
-Z = NormalDist().inv_cdf(0.975)
+from sidecar.model.figures import Estimate
+from sidecar.stats.intervals import Z, wilson_lower
+
 KNOWN_WIDTH = 0.3  # a wider interval gives no point estimate
 # How many audits a stratum's prior counts for when audits are shared out. Trusting the first few labels more would
 # starve a stratum that began with a lucky run, and its low rate would then never be put right.
@@ -45,14 +46,8 @@ class Total(NamedTuple):
     up: float
 
 
-class Share(NamedTuple):
-    value: float | None  # None for 0/0
-    lower: float
-    upper: float
-
-    @property
-    def known(self) -> bool:
-        return self.value is not None and self.upper - self.lower < KNOWN_WIDTH
+def is_known(share: Estimate) -> bool:
+    return share.value is not None and share.upper - share.lower < KNOWN_WIDTH
 
 
 def weights(draws: Sequence[Draw]) -> list[float]:
@@ -98,7 +93,7 @@ def _least(rate: float, audits: float) -> float:
     Jeffreys' bound for a Poisson count, in the closed form of Wilson and Hilferty.
     """
     events = rate * audits
-    wilson = (events + Z**2 / 2 - Z * sqrt(max(0.0, events * (1 - rate)) + Z**2 / 4)) / (audits + Z**2)
+    wilson = wilson_lower(rate, audits)
     if not 0 < events < _FEW_EVENTS:
         return wilson
     shape = events + 0.5
@@ -130,30 +125,32 @@ def _lower(part: Total, rest: Total) -> float:
     return odds / (1 + odds)
 
 
-def share(part: Total, rest: Total) -> Share:
+def share(part: Total, rest: Total) -> Estimate:
     both = part.value + rest.value
     if not both:
-        return Share(None, 0.0, 1.0)
-    return Share(part.value / both, _lower(part, rest), 1 - _lower(rest, part))
+        return Estimate(None, 0.0, 1.0)
+    return Estimate(part.value / both, _lower(part, rest), 1 - _lower(rest, part))
 
 
-def miss(strata: Sequence[Stratum]) -> Share:
+def miss(strata: Sequence[Stratum]) -> Estimate:
     return share(total(strata, bad=True, flagged=False), total(strata, bad=True, flagged=True))
 
 
-def false_alarm(strata: Sequence[Stratum]) -> Share:
+def false_alarm(strata: Sequence[Stratum]) -> Estimate:
     return share(total(strata, bad=False, flagged=True), total(strata, bad=False, flagged=False))
 
 
-def bad(strata: Sequence[Stratum]) -> Share:
+def bad(strata: Sequence[Stratum]) -> Estimate:
     """Bad and good come from the same audits, so their errors are one and do not add up as those of a ratio do."""
     mass = sum(one.mass for one in strata)
     if not mass:
-        return Share(None, 0.0, 1.0)
+        return Estimate(None, 0.0, 1.0)
     found = total([one._replace(squares=0.0) for one in strata], bad=True)
     value = found.value / mass
     mix = Z * sqrt(sum((one.rate - value) ** 2 * one.squares for one in strata))
-    return Share(value, max(0.0, value - hypot(found.down, mix) / mass), min(1.0, value + hypot(found.up, mix) / mass))
+    return Estimate(
+        value, max(0.0, value - hypot(found.down, mix) / mass), min(1.0, value + hypot(found.up, mix) / mass)
+    )
 
 
 def allocation(strata: Sequence[Stratum]) -> list[float]:
@@ -180,7 +177,7 @@ def allocation(strata: Sequence[Stratum]) -> list[float]:
     return [pull / sum(pulls) for pull in pulls]
 
 
-def audits_needed(strata: Sequence[Stratum], rate: Callable[[Sequence[Stratum]], Share]) -> int | None:
+def audits_needed(strata: Sequence[Stratum], rate: Callable[[Sequence[Stratum]], Estimate]) -> int | None:
     """About how many more audits of these strata would make `rate` known, if they go as the ones so far."""
     if not strata:
         return None
@@ -192,7 +189,7 @@ def audits_needed(strata: Sequence[Stratum], rate: Callable[[Sequence[Stratum]],
             audits = one.audits + extra * part
             # A small app will have more traffic by then.
             grown.append(one._replace(audits=audits, rate=one.steadied, squares=min(one.squares, one.mass**2 / audits)))
-        if rate(grown).known:
+        if is_known(rate(grown)):
             return extra
         extra = int(extra * 1.25) + 1
     return None

@@ -8,7 +8,7 @@ from itertools import pairwise
 from statistics import fmean
 
 from sidecar.model.calibration import JudgeConfusion, LengthBias, Rate, RocPoint
-from sidecar.stats.intervals import Z
+from sidecar.stats.intervals import Z, wilson_lower
 
 _LOWEST, _HIGHEST = 1.0, 5.0
 _BIAS_CASES = 30
@@ -19,9 +19,8 @@ def rate(count: int, of: int) -> Rate | None:
     """With Wilson's interval."""
     if not of:
         return None
-    middle = (count + Z**2 / 2) / (of + Z**2)
-    half = Z * math.sqrt(count * (of - count) / of + Z**2 / 4) / (of + Z**2)
-    return Rate(count, of, count / of, middle - half if count else 0.0, middle + half if count < of else 1.0)
+    share = count / of
+    return Rate(share, wilson_lower(share, of), 1 - wilson_lower(1 - share, of), count, of)
 
 
 def confusion(bad: Sequence[float], good: Sequence[float], threshold: float) -> JudgeConfusion:

@@ -140,12 +140,3 @@ def pool_size(tx: Tx, service: str | None) -> int:
 def prune(tx: Tx, service: str, first_day: int) -> None:
     for table in ("audit_pool", "audit_cells", "audit_draws"):
         tx.run(f"DELETE FROM {table} WHERE service = ? AND day < ?", service, first_day)
-
-
-def traces_of_conversation(tx: Tx, conversation_id: str) -> list[str]:
-    return [row[0] for row in tx.all("SELECT trace_id FROM audit_pool WHERE conversation_id = ?", conversation_id)]
-
-
-def erase(tx: Tx, trace_ids: Sequence[str]) -> None:
-    tx.among("DELETE FROM audit_pool WHERE trace_id IN ({}) RETURNING id", trace_ids)
-    revise(tx, None)

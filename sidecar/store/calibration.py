@@ -1,4 +1,4 @@
-"""Calibration's round of verdicts, its reports, and the claim of the replica that is running it."""
+"""Calibration's round of verdicts, and its reports."""
 
 from sidecar.model.calibration import CalibrationReport, Progress, TrialResult
 from sidecar.model.interaction import Record
@@ -14,11 +14,7 @@ class Round(Record, frozen=True):
     outcomes: tuple[TrialResult, ...] = ()
     complete_for: str | None = None  # a hash of the cases and settings, once nothing about them is left to ask
     resume_at: float = 0.0
-
-
-class Claim(Record, frozen=True):
-    until: float
-    progress: Progress
+    progress: Progress | None = None  # of the latest run
 
 
 def get_round(tx: Tx) -> Round | None:
@@ -27,19 +23,6 @@ def get_round(tx: Tx) -> Round | None:
 
 def put_round(tx: Tx, round_: Round) -> None:
     state.put(tx, "calibration_round", round_)
-
-
-def running(tx: Tx, now: float) -> Progress | None:
-    claim = state.get(tx, "calibration_claim", Claim)
-    return claim.progress if claim and now < claim.until else None
-
-
-def claim(tx: Tx, progress: Progress, until: float) -> None:
-    state.put(tx, "calibration_claim", Claim(until, progress))
-
-
-def release(tx: Tx) -> None:
-    tx.run("DELETE FROM state WHERE name = 'calibration_claim'")
 
 
 def latest(tx: Tx) -> CalibrationReport | None:

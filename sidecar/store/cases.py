@@ -1,6 +1,6 @@
 """Review cases, their own copies of the text, and the wordings that triage folds by."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from hashlib import blake2b
 from typing import Any
 
@@ -8,8 +8,9 @@ from msgspec.structs import astuple, replace
 
 from sidecar.model.interaction import Interaction
 from sidecar.model.review import Case, CaseFilter, Evidence
+from sidecar.model.text import clean
 from sidecar.store.codec import pack, unpack
-from sidecar.store.database import Row, Tx, marks
+from sidecar.store.database import Row, Tx, containing, marks
 
 _FIELDS = Case.__struct_fields__
 _SELECT = f"SELECT {', '.join(f'c.{name}' for name in _FIELDS)} FROM cases c "
@@ -39,7 +40,7 @@ def _first(tx: Tx, condition: str, *parameters: Any) -> Case | None:
 
 
 def _searchable(text: str) -> str:
-    return text.casefold().replace("\0", " ")
+    return clean(text.casefold())
 
 
 def new(evidence: Evidence, now: float, *, audited: bool = False) -> Case:
@@ -127,10 +128,6 @@ def unanswered_triage(tx: Tx) -> list[str]:
     return [case_id for (case_id,) in rows]
 
 
-def _like(text: str) -> str:
-    return "%" + text.replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%"
-
-
 def browse(tx: Tx, wanted: CaseFilter, offset: int, limit: int, now: float) -> tuple[int, list[Case]]:
     """The number of matches and one page of them: open cases in the order of the queue, then the last answered."""
     conditions: list[tuple[Any, ...]] = [(_LISTED, now)]
@@ -138,13 +135,13 @@ def browse(tx: Tx, wanted: CaseFilter, offset: int, limit: int, now: float) -> t
         if value := getattr(wanted, name):
             conditions.append((f"c.{name} = ?", value))
     if wanted.kind:
-        conditions.append(("'+' || c.kind || '+' LIKE ? ESCAPE '!'", _like(f"+{wanted.kind}+")))
+        conditions.append(("'+' || c.kind || '+' LIKE ? ESCAPE '!'", containing(f"+{wanted.kind}+")))
     if wanted.label:
         label = {"good": 0, "bad": 1, "none": -1}[wanted.label]
         conditions.append(("CASE WHEN c.state = 'done' THEN c.bad ELSE -1 END = ?", label))
     for word in _searchable(wanted.search or "").split():
         in_text = "EXISTS (SELECT 1 FROM case_texts t WHERE t.id = c.id AND t.search LIKE ? ESCAPE '!')"
-        conditions.append((f"(LOWER(c.reason) LIKE ? ESCAPE '!' OR {in_text})", _like(word), _like(word)))
+        conditions.append((f"(LOWER(c.reason) LIKE ? ESCAPE '!' OR {in_text})", containing(word), containing(word)))
     where = " AND ".join(sql for sql, *_ in conditions)
     order = "COALESCE(c.answered_at, 1e18) DESC, c.priority DESC, c.opened_at DESC, c.id"
     parameters = [value for _, *values in conditions for value in values]
@@ -195,14 +192,3 @@ def drop_stale(tx: Tx, before: float, now: float) -> list[str]:
 def stop_waiting(tx: Tx, before: float) -> None:
     """Where no second opinion has come in time, the first stands."""
     tx.run("UPDATE cases SET state = 'done' WHERE state = 'second_opinion' AND answered_at < ?", before)
-
-
-def traces_of_conversation(tx: Tx, conversation_id: str) -> list[str]:
-    sql = "SELECT c.trace_id FROM cases c JOIN case_texts t ON t.id = c.id WHERE t.conversation_id = ?"
-    return [trace_id for (trace_id,) in tx.all(sql, conversation_id)]
-
-
-def erase(tx: Tx, trace_ids: Sequence[str]) -> None:
-    """Their reviews, wordings and draws go with them."""
-    tx.among("DELETE FROM cases WHERE trace_id IN ({}) RETURNING id", trace_ids)
-    tx.among("DELETE FROM case_examples WHERE trace_id IN ({}) RETURNING case_id", trace_ids)

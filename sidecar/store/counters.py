@@ -1,6 +1,8 @@
 """Counters. They commit with the work that they count, so a crash can neither lose a count nor repeat it."""
 
+import threading
 import time
+from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -13,6 +15,27 @@ if TYPE_CHECKING:
 
 _PAST = "past"  # the instance that holds counts which no replica exports any more
 _labels = json.Decoder(tuple[str, ...]).decode
+
+
+class Tally:
+    """Counts made outside a transaction, such as refusals. They show at once, and are saved with the next write."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._counts: Counter[tuple[str, tuple[str, ...]]] = Counter()
+
+    def count(self, name: str, *labels: str, by: float = 1) -> None:
+        with self._lock:
+            self._counts[name, labels] += int(by)
+
+    def peek(self) -> list[Sample]:
+        with self._lock:
+            return [Sample(name, labels, value) for (name, labels), value in self._counts.items()]
+
+    def drain(self) -> list[Sample]:
+        with self._lock:
+            counts, self._counts = self._counts, Counter()
+        return [Sample(name, labels, value) for (name, labels), value in counts.items()]
 
 
 def _add(tx: "Tx", instance: str, rows: Iterable["Row"]) -> None:

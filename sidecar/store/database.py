@@ -3,11 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from importlib.resources import files
 from itertools import chain
 from typing import Any, Protocol
 
-from sidecar.model.errors import UserError
 from sidecar.store import counters
 
 Row = tuple[Any, ...]
@@ -73,6 +71,11 @@ def marks(values: Sequence[Any]) -> str:
     return ",".join("?" * len(values))
 
 
+def containing(text: str) -> str:
+    """The pattern for `LIKE ? ESCAPE '!'` that finds this very text."""
+    return "%" + text.replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%"
+
+
 def _chunks(rows: Sequence[Sequence[Any]]) -> Iterator[Sequence[Sequence[Any]]]:
     """Large sizes are powers of two, so that a few prepared statements serve every batch."""
     start = 0
@@ -91,13 +94,22 @@ class Database(ABC):
 
     def __init__(self, instance: str) -> None:
         self.instance = instance
+        self.unsaved = counters.Tally()
 
     @contextmanager
     def write(self) -> Iterator[Tx]:
-        with self._writing() as connection:
-            tx = Tx(connection)
-            yield tx
-            counters.flush(tx, self.instance)
+        unsaved = []
+        try:
+            with self._writing() as connection:
+                tx = Tx(connection)
+                yield tx
+                for sample in (unsaved := self.unsaved.drain()):
+                    tx.count(sample.name, *sample.labels, by=sample.value)
+                counters.flush(tx, self.instance)
+        except BaseException:
+            for sample in unsaved:
+                self.unsaved.count(sample.name, *sample.labels, by=sample.value)
+            raise
         for action in tx.after_commit:
             action()
 
@@ -121,20 +133,3 @@ class Database(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
-
-
-def migrations(**column_types: str) -> dict[str, list[str]]:
-    """The statements of each migration, in order, with `{id}` and `{blob}` filled in."""
-    found = {}
-    for file in sorted(files("sidecar.store").joinpath("migrations").iterdir(), key=lambda file: file.name):
-        text = "\n".join(line.split("--")[0] for line in file.read_text(encoding="utf-8").splitlines())
-        found[file.name.removesuffix(".sql")] = [sql.format(**column_types) for sql in text.split(";") if sql.strip()]
-    return found
-
-
-def refuse_newer(applied: Iterable[str], known: Iterable[str], where: str) -> None:
-    if unknown := sorted(set(applied) - set(known)):
-        raise UserError(
-            f"{where} was written by a newer release (it has the migration {unknown[-1]}), and is left untouched. "
-            "Upgrade the sidecar, or restore a backup."
-        )

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from sidecar.model.alarm import SeriesState, Signal
 from sidecar.model.interaction import Interaction, Record
+from sidecar.model.text import clean
 from sidecar.store.codec import pack, unpack
 from sidecar.store.database import Tx
 
@@ -56,7 +57,7 @@ def digest(interaction: Interaction) -> str:
 def freeze(tx: Tx, interaction: Interaction, *, bad: bool, reviewed: bool) -> None:
     """A case that is there already keeps its readings."""
     i = interaction
-    conversation = i.conversation_id and i.conversation_id.replace("\0", "")
+    conversation = i.conversation_id and clean(i.conversation_id)
     tx.insert(
         "drift_cases (service, digest, bad, reviewed, trace_id, conversation_id, readings, body)",
         [(i.service, digest(i), int(bad), int(reviewed), i.trace_id, conversation, pack(Readings()), pack(i))],
@@ -89,12 +90,3 @@ def drop_case(tx: Tx, service: str, key: str) -> None:
 
 def drop_cases(tx: Tx, service: str) -> None:
     tx.run("DELETE FROM drift_cases WHERE service = ?", service)
-
-
-def traces_of_conversation(tx: Tx, conversation_id: str) -> list[str]:
-    sql = "SELECT DISTINCT trace_id FROM drift_cases WHERE conversation_id = ? AND trace_id <> ''"
-    return [trace_id for (trace_id,) in tx.all(sql, conversation_id.replace("\0", ""))]
-
-
-def erase(tx: Tx, trace_ids: Sequence[str]) -> None:
-    tx.among("DELETE FROM drift_cases WHERE trace_id IN ({}) RETURNING digest", filter(None, trace_ids))

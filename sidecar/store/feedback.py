@@ -1,6 +1,6 @@
 """What the app's users said of an answer: the latest word on each trace."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from sidecar.model.review import Feedback
 from sidecar.store.database import Row, Tx
@@ -45,7 +45,3 @@ def prune(tx: Tx, before: float, keep: int) -> list[bool]:
         before,
     )
     return [bool(positive) for service, positive in rows if service is None]
-
-
-def erase(tx: Tx, trace_ids: Sequence[str]) -> None:
-    tx.among("DELETE FROM feedback WHERE trace_id IN ({}) RETURNING trace_id", trace_ids)

@@ -6,8 +6,9 @@ from sidecar.model.calibration import Labelled
 from sidecar.model.golden import GoldenCase, Selection
 from sidecar.model.golden_row import digest, version_of
 from sidecar.model.interaction import Record
+from sidecar.model.text import clean
 from sidecar.store.codec import pack, unpack
-from sidecar.store.database import Row, Tx
+from sidecar.store.database import Row, Tx, containing
 
 _COLUMNS = (
     "id, state, service, label, difficulty, category, source, has_expected, judgeable, created_at, trace_id, "
@@ -32,29 +33,25 @@ class CaseCount(Record, frozen=True):
     cases: int
 
 
-def _text(value: str) -> str:
-    return value.replace("\0", "")
-
-
 def encoded(kept: StoredCase) -> Row:
     """Apart from `put`, so that a large import can do this work before its transaction."""
     case, i = kept.case, kept.case.interaction
     return (
         case.id,
         "withdrawn" if kept.withdrawn else "retired" if case.retired else "live",
-        _text(i.service),
+        clean(i.service),
         case.label_word or "none",
         case.difficulty,
-        case.category and _text(case.category),
-        _text(case.source),
+        case.category and clean(case.category),
+        clean(case.source),
         int(case.expected_answer is not None),
         int(i.judgeable),
         case.created_at,
-        _text(i.trace_id),
-        i.conversation_id and _text(i.conversation_id),
+        clean(i.trace_id),
+        i.conversation_id and clean(i.conversation_id),
         digest(case),
         " ".join(sorted(kept.edited)),
-        _text(case.words),
+        clean(case.words),
         pack(case),
     )
 
@@ -64,7 +61,7 @@ def put(tx: Tx, rows: Sequence[Row]) -> None:
 
 
 def get(tx: Tx, ids: Iterable[str]) -> dict[str, StoredCase]:
-    rows = tx.among("SELECT id, state, edited, body FROM golden_cases WHERE id IN ({})", map(_text, ids))
+    rows = tx.among("SELECT id, state, edited, body FROM golden_cases WHERE id IN ({})", map(clean, ids))
     return {
         id_: StoredCase(unpack(body, GoldenCase), frozenset(edited.split()), state == "withdrawn")
         for id_, state, edited, body in rows
@@ -86,9 +83,8 @@ def _where(selection: Selection) -> tuple[str, list[object]]:
         ("created_at < ?", selection.until),
     ]
     for word in (selection.search or "").casefold().split():
-        literal = word.replace("!", "!!").replace("%", "!%").replace("_", "!_")
-        tests.append(("words LIKE ? ESCAPE '!'", f"%{literal}%"))
-    used = [(sql, _text(value) if isinstance(value, str) else value) for sql, value in tests if value is not None]
+        tests.append(("words LIKE ? ESCAPE '!'", containing(word)))
+    used = [(sql, clean(value) if isinstance(value, str) else value) for sql, value in tests if value is not None]
     return " AND ".join([states[selection.retired], *(sql for sql, _ in used)]), [value for _, value in used]
 
 
@@ -97,11 +93,6 @@ def select(tx: Tx, selection: Selection) -> list[GoldenCase]:
     where, values = _where(selection)
     rows = tx.all(f"SELECT body FROM golden_cases WHERE {where}", *values)
     return sorted((unpack(body, GoldenCase) for (body,) in rows), key=lambda case: case.id)
-
-
-def load(tx: Tx, service: str | None = None) -> list[GoldenCase]:
-    """The cases that are not retired, by id."""
-    return select(tx, Selection(service))
 
 
 def ids(tx: Tx, selection: Selection) -> list[str]:
@@ -138,16 +129,3 @@ def groups(tx: Tx, selection: Selection) -> list[CaseCount]:
 def sizes(tx: Tx) -> dict[str, int]:
     """Live cases by service."""
     return dict(tx.all("SELECT service, COUNT(*) FROM golden_cases WHERE state = 'live' GROUP BY service"))
-
-
-def traces_of_conversation(tx: Tx, conversation_id: str) -> list[str]:
-    sql = "SELECT DISTINCT trace_id FROM golden_cases WHERE conversation_id = ? AND trace_id <> ''"
-    return [trace_id for (trace_id,) in tx.all(sql, _text(conversation_id))]
-
-
-def erase(tx: Tx, trace_ids: Sequence[str]) -> None:
-    tx.among("DELETE FROM golden_cases WHERE trace_id IN ({}) RETURNING id", filter(None, trace_ids))
-
-
-def erase_untraced(tx: Tx, conversation_id: str) -> int:
-    return tx.run("DELETE FROM golden_cases WHERE conversation_id = ? AND trace_id = ''", _text(conversation_id))

@@ -1,4 +1,4 @@
-"""When each scheduled job is next due. Replicas claim a run by moving that time."""
+"""When each scheduled job is next due, and when it last succeeded."""
 
 from sidecar.store.database import Tx
 

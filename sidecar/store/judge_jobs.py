@@ -5,7 +5,11 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import astuple
 
 from sidecar.model.interaction import Record
-from sidecar.store.database import Tx, marks
+from sidecar.store.database import Tx
+from sidecar.store.leases import Lease
+
+LEASE_SECONDS = 30
+_DUE = "due_at <= ? AND (owner IS NULL OR owner NOT IN (SELECT holder FROM leases WHERE until > ?))"
 
 
 class NewJob(Record, frozen=True):
@@ -55,25 +59,24 @@ def waiting(tx: Tx, now: float) -> tuple[int, float]:
     return number, now - oldest if number else 0.0
 
 
+def lease_of(owner: str) -> Lease:
+    """A replica holds the jobs that it has claimed for as long as it holds this."""
+    return Lease(f"judge {owner}", LEASE_SECONDS, owner)
+
+
 def any_due(tx: Tx, now: float) -> bool:
-    return tx.one("SELECT 1 FROM judge_jobs WHERE due_at <= ? LIMIT 1", now) is not None
+    return tx.one(f"SELECT 1 FROM judge_jobs WHERE {_DUE} LIMIT 1", now, now) is not None
 
 
-def claim(tx: Tx, owner: str, limit: int, now: float, until: float) -> list[ClaimedJob]:
+def claim(tx: Tx, owner: str, limit: int, now: float) -> list[ClaimedJob]:
     rows = tx.all(
-        "UPDATE judge_jobs SET owner = ?, due_at = ? "
-        "WHERE id IN (SELECT id FROM judge_jobs WHERE due_at <= ? ORDER BY due_at, id LIMIT ?) "
-        "RETURNING id, interaction_id, kind, service, tried_at, strikes",
-        owner,
-        until,
-        now,
-        limit,
+        f"UPDATE judge_jobs SET owner = ? WHERE id IN (SELECT id FROM judge_jobs WHERE {_DUE} ORDER BY due_at, id "
+        "LIMIT ?) RETURNING id, interaction_id, kind, service, tried_at, strikes",
+        *(owner, now, now, limit),
     )
+    if rows:
+        lease_of(owner).take(tx, now)
     return [ClaimedJob(*row) for row in sorted(rows)]
-
-
-def renew(tx: Tx, owner: str, ids: Sequence[int], until: float) -> None:
-    tx.run(f"UPDATE judge_jobs SET due_at = ? WHERE owner = ? AND id IN ({marks(ids)})", until, owner, *ids)
 
 
 def release(tx: Tx, owner: str) -> None:

@@ -4,10 +4,11 @@ import time
 from collections.abc import Callable
 
 from sidecar.model.metrics import OTHER
+from sidecar.model.times import DAY
 from sidecar.store import counters
 from sidecar.store.database import Tx
 
-_IDLE_SECONDS = 86_400
+_IDLE_SECONDS = DAY
 _TRUSTED_SECONDS = 600
 _MAX_REMEMBERED = 10_000
 

@@ -1,4 +1,4 @@
-"""Alarms that wait for the webhook. A replica claims one by moving its due time."""
+"""Alarms that wait for the webhook."""
 
 from sidecar.model.alarm import Alarm
 from sidecar.model.interaction import Record
@@ -27,12 +27,8 @@ def next_due(tx: Tx, now: float) -> WebhookMessage | None:
     return WebhookMessage(row[0], row[1], row[2], unpack(row[3], Alarm)) if row else None
 
 
-def claim(tx: Tx, message: WebhookMessage, until: float) -> None:
-    tx.run("UPDATE outbox SET due_at = ?, attempts = attempts + 1 WHERE id = ?", until, message.id)
-
-
 def postpone(tx: Tx, message: WebhookMessage, until: float, error: str) -> None:
-    tx.run("UPDATE outbox SET due_at = ?, error = ? WHERE id = ?", until, error, message.id)
+    tx.run("UPDATE outbox SET due_at = ?, attempts = attempts + 1, error = ? WHERE id = ?", until, error, message.id)
 
 
 def remove(tx: Tx, message: WebhookMessage) -> None:

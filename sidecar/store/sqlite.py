@@ -6,28 +6,16 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import partial
 from pathlib import Path
 
-import sqlite_utils
-
 from sidecar.model.errors import UserError
-from sidecar.store.database import Connection, Database, StoreUnavailableError, migrations, refuse_newer
+from sidecar.store import schema
+from sidecar.store.database import Connection, Database, StoreUnavailableError, Tx
 
 _PASSING_FAULTS = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_NOMEM")
+_LEDGER = "_sqlite_migrations"
 _IDLE_READERS = 4
 _VACUUM_PAGES = 128
-
-
-def _migrations() -> sqlite_utils.Migrations:
-    def run(statements: list[str], db: sqlite_utils.Database) -> None:
-        for statement in statements:
-            db.execute(statement)
-
-    steps = sqlite_utils.Migrations("sidecar")
-    for name, statements in migrations(id="INTEGER PRIMARY KEY AUTOINCREMENT", blob="BLOB").items():
-        steps(name=name)(partial(run, statements))  # type: ignore[type-var]
-    return steps
 
 
 def check_format(path: Path) -> None:
@@ -36,12 +24,14 @@ def check_format(path: Path) -> None:
         return
     try:
         with closing(sqlite3.connect(path)) as connection:
-            applied = [step.name for step in _migrations().applied(sqlite_utils.Database(connection))]
+            tx = Tx(connection)
+            has_ledger = tx.one("SELECT 1 FROM sqlite_master WHERE name = ?", _LEDGER)
+            applied = [name for (name,) in tx.all(f"SELECT name FROM {_LEDGER}")] if has_ledger else []
     except sqlite3.DatabaseError as error:
         passing = error.sqlite_errorname.startswith(_PASSING_FAULTS)
         fix = "Check that the disk has room and the folder is yours" if passing else "Restore a backup"
         raise UserError(f"Cannot read {path}: {error}. {fix}.") from None
-    refuse_newer(applied, migrations(id="", blob=""), f"The data folder {path.parent}")
+    schema.refuse_newer(applied, f"The data folder {path.parent}")
 
 
 class Sqlite(Database):
@@ -66,7 +56,10 @@ class Sqlite(Database):
             "journal_size_limit=67108864",
         ):
             self._writer.execute(f"PRAGMA {pragma}")
-        _migrations().apply(sqlite_utils.Database(self._writer))
+        with self._transaction(self._writer, "BEGIN IMMEDIATE") as connection:
+            tx = Tx(connection)
+            tx.run(f"CREATE TABLE IF NOT EXISTS {_LEDGER} (id INTEGER PRIMARY KEY, name TEXT)")
+            schema.migrate(tx, _LEDGER, id="INTEGER PRIMARY KEY AUTOINCREMENT", blob="BLOB")
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False, cached_statements=512)

@@ -6,12 +6,11 @@ from msgspec import json
 from msgspec.structs import replace
 
 from sidecar.model.interaction import Record
-from sidecar.model.verdict import Judged, NoVerdict, Scored, Verdict
+from sidecar.model.verdict import Judged, NoVerdict, Verdict, values_of
 from sidecar.store.codec import pack, unpack
 from sidecar.store.database import Tx
 
 _scores = json.Decoder(dict[str, float]).decode
-_slices = json.Decoder(dict[str, str]).decode
 
 
 class WeightedScores(Record, frozen=True):
@@ -31,14 +30,10 @@ def add(tx: Tx, judged: Judged, kind: str, version: str, now: float) -> None:
     stored, result = judged.stored, judged.result
     interaction = stored.checked.interaction
     verdict, error = (result, None) if isinstance(result, Verdict) else (None, result)
-    scores = verdict and json.encode({name: score.value for name, score in verdict.scores.items()}).decode()
+    scores = verdict and json.encode(values_of(verdict.scores)).decode()
     place = (stored.id, kind, interaction.trace_id, interaction.service, version, stored.received_at, now)
-    failed = int(bool(verdict and verdict.failed))
-    tx.insert(
-        "verdicts (interaction_id, kind, trace_id, service, version, received_at, judged_at, "
-        "weight, scores, failed, slices, question)",
-        [(*place, judged.weight, scores, failed, json.encode(interaction.slices).decode(), interaction.question_hash)],
-    )
+    columns = "interaction_id, kind, trace_id, service, version, received_at, judged_at, weight, scores"
+    tx.insert(f"verdicts ({columns})", [(*place, judged.weight, scores)])
     tx.run("INSERT INTO verdict_texts VALUES (?, ?, ?)", stored.id, kind, pack(_StoredResult(verdict, error)))
 
 
@@ -59,20 +54,6 @@ def of_interactions(tx: Tx, ids: Iterable[int]) -> dict[int, Verdict | NoVerdict
 def has_turn(tx: Tx, interaction_id: int) -> bool:
     sql = "SELECT 1 FROM verdicts WHERE interaction_id = ? AND kind <> 'conversation'"
     return tx.one(sql, interaction_id) is not None
-
-
-def scored_after(tx: Tx, last_id: int, limit: int) -> list[Scored]:
-    """Verdicts on drawn traffic, in id order. That on a conversation holds only the criteria of conversations."""
-    rows = tx.all(
-        "SELECT id, interaction_id, received_at, service, version, weight, scores, failed, slices, question "
-        "FROM verdicts WHERE id > ? AND weight IS NOT NULL AND scores IS NOT NULL ORDER BY id LIMIT ?",
-        last_id,
-        limit,
-    )
-    return [
-        Scored(id_, of, at, service, version, weight, _scores(scores), bool(failed), _slices(slices), question)
-        for id_, of, at, service, version, weight, scores, failed, slices, question in rows
-    ]
 
 
 def latest(tx: Tx, service: str, version: str, kind: str, limit: int) -> list[WeightedScores]:

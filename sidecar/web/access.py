@@ -10,6 +10,8 @@ from functools import lru_cache
 from typing import Literal
 from urllib.parse import urlsplit
 
+from sidecar.receive.intake import Denied
+
 Role = Literal["anyone", "ingest", "feedback", "reviewer"]
 
 
@@ -21,12 +23,6 @@ def is_local(authority: str) -> bool:
         return host in ("localhost", "host.docker.internal") or ipaddress.ip_address(host or "").is_loopback
     except ValueError:
         return False
-
-
-@dataclass(frozen=True)
-class Denied:
-    status: int
-    message: str
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The probes, the scrape, the status, and what is held on one trace."""
 
-from collections.abc import Sequence
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Response
@@ -9,7 +8,6 @@ from msgspec.structs import asdict
 
 from exporters import prometheus
 from sidecar.model.errors import NotFoundError
-from sidecar.part import Part
 from sidecar.review.reviewing import Reviewing
 from sidecar.service.health import Health
 from sidecar.service.retention import erase
@@ -19,7 +17,7 @@ from sidecar.web.replies import reply
 TraceId = Annotated[str, Path(pattern="^[0-9a-fA-F]{32}$")]
 
 
-def router(health: Health, reviewing: Reviewing, parts: Sequence[Part]) -> APIRouter:
+def router(health: Health, reviewing: Reviewing) -> APIRouter:
     routes = APIRouter()
     pipeline = health.pipeline
 
@@ -68,10 +66,10 @@ def router(health: Health, reviewing: Reviewing, parts: Sequence[Part]) -> APIRo
 
     @routes.delete("/api/responses/{trace_id}")
     def erase_trace(trace_id: TraceId) -> Response:
-        return reply({"traces": erase(pipeline, parts, trace_id.lower(), None)})
+        return reply({"traces": erase(pipeline, trace_id.lower(), None)})
 
     @routes.delete("/api/conversations")
     def erase_conversation(conversation_id: Annotated[str, Query(alias="id", pattern=r"^[^\x00]+$")]) -> Response:
-        return reply({"traces": erase(pipeline, parts, None, conversation_id)})
+        return reply({"traces": erase(pipeline, None, conversation_id)})
 
     return routes

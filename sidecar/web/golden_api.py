@@ -9,14 +9,14 @@ from fastapi import APIRouter, Depends, Query, Response
 
 from exporters.golden import FORMATS
 from sidecar.calibration.calibrator import Calibrator
-from sidecar.golden.columns import moment
 from sidecar.golden.files import content_version
 from sidecar.golden.golden_set import GoldenSet, unreviewed_case
 from sidecar.model.errors import UserError
 from sidecar.model.golden import Difficulty, GoldenCase, Selection
 from sidecar.model.golden_row import CaseFields, flatten
+from sidecar.model.times import DAY
+from sidecar.read.cells import moment
 from sidecar.review.reviewing import Reviewing
-from sidecar.review.strata import DAY
 from sidecar.store import golden
 from sidecar.store.database import Database, Tx
 from sidecar.web.replies import reply

@@ -7,7 +7,7 @@ from fastapi import Response
 def _complete(value: object) -> object:
     """Records leave out their defaults to keep the store small, but a client should see every field."""
     if isinstance(value, msgspec.Struct):
-        value = msgspec.structs.asdict(value)
+        value = dict(zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True))
     if isinstance(value, dict):
         return {key: _complete(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -9,14 +9,16 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from exporters.cells import csv_bytes
 from sidecar.model.errors import NotFoundError
-from sidecar.model.review import Answer, CaseFilter, State
-from sidecar.review import inputs, spreadsheet
+from sidecar.model.golden import Label
+from sidecar.model.review import CaseFilter, State
+from sidecar.model.text import clean
+from sidecar.review import spreadsheet
 from sidecar.review.reviewing import Reviewing
 from sidecar.store.database import Database
 from sidecar.web.replies import reply
 
 # A blank field of a form means no filter.
-Filter = Annotated[str | None, AfterValidator(lambda text: inputs.clean(text) if text else None)]
+Filter = Annotated[str | None, AfterValidator(lambda text: clean(text) if text else None)]
 
 
 class FeedbackBody(BaseModel):
@@ -43,9 +45,9 @@ class ReviewBody(ReviewerBody):
     reference_answer: str | None = None
     notes: str | None = None
 
-    def answer(self) -> Answer:
+    def answer(self) -> Label:
         scores = {name: score for name, score in (self.scores or {}).items() if score is not None}
-        return Answer(self.bad, scores, self.category, self.reference_answer, self.notes)
+        return Label(self.bad, (), scores, self.category, self.reference_answer, self.notes)
 
 
 class PickBody(ReviewBody):

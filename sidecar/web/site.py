@@ -1,15 +1,18 @@
 """The HTTP application: access control and error replies around the routes."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 
-from fastapi import APIRouter, FastAPI, HTTPException, Request
+from fastapi import FastAPI, HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.types import Message, Receive, Scope, Send
 
 from sidecar.model.errors import ConflictError, NotFoundError, UserError
-from sidecar.receive.http import OtlpHttp, is_export
+from sidecar.model.text import clean
+from sidecar.receive.http import OtlpHttp, headers_of, is_export
+from sidecar.service.wiring import Sidecar
 from sidecar.store.database import StoreUnavailableError
+from sidecar.web import api, drift_api, golden_api, pages, review_api
 from sidecar.web.access import Access, Role
 
 _ROLES: dict[str, Role] = {"/metrics": "anyone", "/healthz": "anyone", "/readyz": "anyone", "/api/feedback": "feedback"}
@@ -39,7 +42,7 @@ def _answer_with(status: int) -> Callable[[Request, Exception], Awaitable[JSONRe
 
 async def _invalid(_: Request, error: RequestValidationError) -> JSONResponse:
     problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors())
-    return JSONResponse({"detail": "; ".join(problems).encode(errors="replace").decode()}, 422)
+    return JSONResponse({"detail": clean("; ".join(problems))}, 422)
 
 
 async def _unavailable(_: Request, error: Exception) -> JSONResponse:
@@ -47,14 +50,21 @@ async def _unavailable(_: Request, error: Exception) -> JSONResponse:
 
 
 class Site:
-    def __init__(self, otlp: OtlpHttp, access: Access, routers: Iterable[APIRouter]) -> None:
-        self._otlp = otlp
+    def __init__(self, sidecar: Sidecar, access: Access) -> None:
+        self._otlp = OtlpHttp(sidecar.intake)
         self._access = access
         # FastAPI's own telemetry would follow the OTEL_* variables of the app beside us, and send our spans to us.
         self.api = FastAPI(
             openapi_url=None, telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False}
         )
-        for router in routers:
+        db, reviewing = sidecar.db, sidecar.reviewing
+        for router in (
+            api.router(sidecar.health, reviewing),
+            review_api.router(db, reviewing),
+            golden_api.router(db, sidecar.golden_set, reviewing, sidecar.calibrator),
+            drift_api.router(db, sidecar.monitor),
+            pages.router(sidecar),
+        ):
             self.api.include_router(router)
         for kind, status in _STATUSES.items():
             self.api.exception_handler(kind)(_answer_with(status))
@@ -62,10 +72,10 @@ class Site:
         self.api.exception_handler(StoreUnavailableError)(_unavailable)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        headers = headers_of(scope)
         path = scope["path"]
         if is_export(scope):
-            return await self._otlp.serve(scope, headers, receive, send)
+            return await self._otlp(scope, receive, send, self._access.deny("ingest", headers))
         if denied := self._access.deny(_ROLES.get(path, "reviewer"), headers):
             ask = {"WWW-Authenticate": 'Basic realm="llm-quality-sidecar"'} if denied.status == 401 else None
             return await JSONResponse({"detail": denied.message}, denied.status, ask)(scope, receive, send)

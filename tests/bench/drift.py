@@ -8,8 +8,8 @@ from collections import Counter
 from math import inf, pi, sin
 from statistics import median
 
+from sidecar.model.times import DAY
 from sidecar.stats.drift import MONTH
-from sidecar.stats.drift_baseline import DAY
 from tests.bench.drift_method import limit, method, river
 from tests.bench.drift_world import CRITERIA, REFERENCE, START, Segment, World, dropped
 

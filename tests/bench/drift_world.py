@@ -9,8 +9,9 @@ from math import pi, sin, sqrt
 
 from sidecar.config.quality import DriftSettings
 from sidecar.drift.rules import chance_per_look, rules_for
+from sidecar.model.times import DAY
 from sidecar.stats.drift import Series
-from sidecar.stats.drift_baseline import DAY, context_of
+from sidecar.stats.drift_baseline import context_of
 from sidecar.stats.drift_judge import shift
 from sidecar.stats.drift_watch import Scale, Watch, check_samples
 

@@ -5,12 +5,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from sidecar.config.judge import JudgeSettings
 from sidecar.model.verdict import Judged, Score, Verdict
-from sidecar.sampling.judging import Judging
 from sidecar.store import interactions, verdicts
-from sidecar.store.labels import Labels
 from sidecar.store.sqlite import Sqlite
+from tests.support.judging import LiveJudge
 from tests.support.llm import ScriptedLLM
 from tests.support.programs import until
 from tests.support.records import checked
@@ -18,16 +16,20 @@ from tests.support.records import checked
 RICH = {"max_calls_per_hour": 10**6, "max_tokens_per_day": 10**10}
 
 
-def part(folder, on_judged=lambda *_: None, **settings):
-    db = Sqlite(Path(tempfile.mkdtemp(dir=folder)) / "bench.db", "bench")
-    return db, Judging(db, JudgeSettings(model="judge", **settings), Labels(), on_judged)
+def live_judge(folder, **settings):
+    return LiveJudge(Sqlite(Path(tempfile.mkdtemp(dir=folder)) / "bench.db", "bench"), model="judge", **settings)
+
+
+def part(folder):
+    live = live_judge(folder)
+    return live.db, live.judging
 
 
 def feed(db, judging, batch, now):
     with db.write() as tx:
         stored = interactions.add(tx, batch, now)
         began = time.thread_time()
-        judging.on_checked(tx, stored, now)
+        judging.draw(tx, stored, now)
         return time.thread_time() - began
 
 
@@ -62,16 +64,16 @@ def scraping(folder, services=10, count=100_000):
 
 
 def calling(folder, count=500):
-    done = []
     with ScriptedLLM() as llm:
-        db, judging = part(folder, lambda *_: done.append(1), base_url=llm.url, sample_rate=1, **RICH)
+        live = live_judge(folder, base_url=llm.url, sample_rate=1, **RICH)
+        db, judging, done = live.db, live.judging, live.judged
         judging.assess(checked().interaction)  # loads openai
-        judging.start()
+        live.start()
         began = time.process_time()
         feed(db, judging, [checked() for _ in range(count)], time.time())
         until(lambda: len(done) == count)
         print(f"a job, with the scripted server's share: {1e3 * (time.process_time() - began) / count:.1f} ms")
-        judging.stop()
+        live.stop()
 
 
 if __name__ == "__main__":

@@ -19,13 +19,14 @@ from msgspec.structs import replace
 from sidecar.checks.checker import Checker
 from sidecar.config import Settings
 from sidecar.config.judge import JudgeSettings
+from sidecar.model.golden import Label
 from sidecar.model.interaction import Checked, Stored
-from sidecar.model.review import Answer
+from sidecar.model.times import DAY
 from sidecar.model.verdict import Judged
-from sidecar.review.strata import DAY
 from sidecar.sampling.risk import Traits, traits_of
 from sidecar.sampling.sampler import Sampler
 from sidecar.stats import missrate
+from sidecar.stats.missrate import is_known
 from sidecar.store import audit
 from sidecar.store.sqlite import Sqlite
 from tests.support.llm import ScriptedLLM
@@ -98,7 +99,7 @@ class Run:
             checked = self.rows[self.sent[id_]].checked
             own = replace(checked.interaction, trace_id=f"{id_:032x}")
             batch.append(Stored(id_, now, replace(checked, interaction=own)))
-        self.reviewing.on_checked(tx, batch, now)
+        self.reviewing.add_answers(tx, batch, now)
         for start in range(0, requests, HOURLY):
             self.sample(tx, batch[start : start + HOURLY], now + 3600 * start / HOURLY)
 
@@ -109,7 +110,7 @@ class Run:
             if self.random.random() < (chance := chances[row.traits]):
                 self.judged += 1
                 self.sampler.judged("shop", row.traits, row.judges[self.judge], now)
-                self.reviewing.on_judged(tx, Judged(stored, self.verdicts[row.judges[self.judge]], 1 / chance), now)
+                self.reviewing.add_verdict(tx, Judged(stored, self.verdicts[row.judges[self.judge]], 1 / chance), now)
 
     def review(self, tx, audits, now):
         while (left := audits - len({draw.case_id for draw in audit.draws(tx, "shop", 0)})) > 0:
@@ -117,7 +118,7 @@ class Run:
             assert batch, "the queue ran dry"
             for case in batch:
                 self.reviewed.append(index := self.sent[case.interaction_id])
-                self.reviewing.queue.answer(tx, case, "ana", Answer(self.rows[index].bad), now)
+                self.reviewing.queue.answer(tx, case, "ana", Label(self.rows[index].bad), now)
 
     def counts(self, indexes, stage):
         found = Counter()
@@ -188,7 +189,7 @@ def main():
                 width = median(share.upper - share.lower for share in shares)
                 print(
                     f"| {name} | {audits} | {figure} | {fmean(truths):.3f} | {bias:+.3f} | {covered:.1%} | {width:.2f} "
-                    f"| {fmean(share.known for share in shares):.0%} | {fmean(plains):.3f} |",
+                    f"| {fmean(is_known(share) for share in shares):.0%} | {fmean(plains):.3f} |",
                     flush=True,
                 )
         db.close()

@@ -20,11 +20,11 @@ from sidecar.config.checks import ChecksSettings
 from sidecar.config.judge import JudgeSettings
 from sidecar.model.interaction import Interaction
 from sidecar.sampling.drawing import take_stock
-from sidecar.sampling.risk import Traits, traits_of
 from sidecar.sampling.sampler import Sampler
 from sidecar.stats.intervals import weighted_mean
 from sidecar.store import judge_jobs
 from sidecar.store.database import Tx, migrations
+from tests.support.records import traits_with
 
 STEP = 60
 JUDGED_PER_STEP = 60
@@ -53,7 +53,7 @@ def shop(rng, sizes, trouble):
 
     A check flags 40% of the bad answers and 2% of the good ones.
     """
-    kinds = [Traits(0.5 * flag, ("check",) * flag, f"route{route}") for route in range(5) for flag in (0, 1)]
+    kinds = [traits_with(0.5 * flag, ("check",) * flag, route=f"route{route}") for route in range(5) for flag in (0, 1)]
     route = rng.integers(5, size=sum(sizes))
     bad = rng.random(len(route)) < np.where(route == 0, 0.15, 0.03) + np.repeat(trouble, sizes)
     flagged = rng.random(len(route)) < np.where(bad, 0.4, 0.02)
@@ -78,7 +78,7 @@ def simulate(rng, settings, traffic, outage=()):
             judge_jobs.add(
                 tx, [judge_jobs.NewJob(start + i, "sample", "", "shop", p[i], rng.random(), None, now) for i in drawn]
             )
-        for job in judge_jobs.claim(tx, "bench", 0 if step in outage else JUDGED_PER_STEP, now, now):
+        for job in judge_jobs.claim(tx, "bench", 0 if step in outage else JUDGED_PER_STEP, now):
             if not sampler.ledger.reply_cap(settings, "sample", 1500, now):
                 judge_jobs.release(tx, "bench")
                 break
@@ -137,7 +137,7 @@ def clustered(field, share, rate):
 
     def make(rng):
         groups = round(1 / share)
-        kinds = [Traits(**{field: f"{field}{group}"}) for group in range(groups)]
+        kinds = [traits_with(**{field: f"{field}{group}"}) for group in range(groups)]
         kind = rng.integers(groups, size=20_000) if field == "route" else (rng.random(20_000) > share).astype(int)
         return scored(rng, kinds, kind, rng.random(len(kind)) < np.where(kind == 0, rate, 0.02), [200] * 100)
 
@@ -162,7 +162,7 @@ def ragtruth(folder):
         )
         for r in rows
     ]
-    traits = [traits_of(checker.run(interaction)) for interaction in interactions]
+    traits = [traits_with(checker.run(interaction)) for interaction in interactions]
     kinds = list(dict.fromkeys(traits))
     kind, bad = np.array([kinds.index(each) for each in traits]), np.array([row["human"]["bad"] for row in rows])
 

@@ -15,7 +15,6 @@ from sidecar.service.wiring import Sidecar
 from sidecar.store import interactions
 from sidecar.store.folder import DataFolder
 from sidecar.store.sqlite import Sqlite
-from sidecar.web.access import Access
 from tests.bench.bodies import agent_trace, batch
 from tests.bench.corpus import Corpus
 from tests.bench.rig import row
@@ -29,13 +28,13 @@ def lock_time(checked):
     server = PostgresServer(durable=True)
     try:
         with tempfile.TemporaryDirectory() as folder:
-            app = Sidecar(Settings(database_url=server.new_database()), DataFolder(Path(folder)), Access(None, None))
+            app = Sidecar(Settings(database_url=server.new_database()), DataFolder(Path(folder)))
             for size in (1, 25, 250):
                 batches, checked = [checked[n * size : (n + 1) * size] for n in range(50)], checked[50 * size :]
                 start = time.perf_counter()
                 for some in batches:
                     with app.db.write() as tx:
-                        app.pipeline.recorder.record(tx, some, {}, time.time())
+                        app.stages.take_answers(tx, some, {}, time.time())
                 row(f"PostgreSQL's write lock, for a batch of {size}", f"{(time.perf_counter() - start) * 20:.1f} ms")
     finally:
         server.remove()

@@ -57,7 +57,7 @@ def test_overrides_apply_in_order_by_service_and_route():
         ({"json_schema": {"type": 3}}, "checks.json_schema"),
         ({"json_schema": {"pattern": r"(a)\1"}}, "checks.json_schema"),
         ({"custom": {"mine": "nowhere.py:f"}}, "cannot load nowhere.py"),
-        ({"custom": {"mine": "json:absent"}}, "no plain function named absent"),
+        ({"custom": {"mine": "json:absent"}}, "no function named absent"),
         ({"custom": {"mine": "operator:add"}}, "one argument"),
         ({"custom": {"empty": "json:loads"}}, "built-in"),
     ],

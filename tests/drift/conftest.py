@@ -5,28 +5,37 @@ import pytest
 from sidecar.config import Settings
 from sidecar.drift.monitor import Monitor
 from sidecar.masking.masker import Masker
+from sidecar.model.alarm import Alarm
 from sidecar.model.interaction import Failure
 from sidecar.model.verdict import Judged, Score, Verdict
 from sidecar.review.reviewing import Reviewing
 from sidecar.sampling.judging import Judging
+from sidecar.service.recorder import Recorder
+from sidecar.service.stages import Stages
 from sidecar.store import alarms, interactions
+from sidecar.store.codec import unpack
 from sidecar.store.labels import Labels
 from tests.support.llm import ScriptedLLM
 from tests.support.records import checked
 
 
 class Replica:
-    """A monitor with a real desk and judge, on a clock that the test moves. An answer starts with its true score."""
+    """A monitor with all around it, on a clock that the test moves. An answer starts with its true score."""
 
     def __init__(self, db, llm, model="judge", **drift):
         judge = {"model": model, "base_url": llm.url, "criteria": ["accuracy"], "consensus_calls": 1}
-        settings = Settings(judge=judge, drift={"frozen_cases": 16} | drift)
-        self.db, self.now, self.told, self.rng = db, 1_800_000_000.0, [], random.Random(0)
-        self.judging = Judging(db, settings.judge, Labels(), lambda *_: None)
+        settings = Settings(judge=judge, drift={"frozen_cases": 16} | drift, webhook={"url": llm.url})
+        self.db, self.now, self.rng = db, 1_800_000_000.0, random.Random(0)
+        self.judging = Judging(db, settings.judge, Labels())
         self.reviewing = Reviewing(db, settings, self.judging, Masker(settings.masking), random.Random(0))
-        self.monitor = Monitor(
-            db, settings, self.judging, self.reviewing, lambda tx, alarm, now: self.told.append(alarm)
-        )
+        self.monitor = Monitor(db, settings, self.judging)
+        self.stages = Stages(db, Recorder(Labels()), self.judging, self.monitor, self.reviewing, None)
+
+    @property
+    def told(self):
+        """What waits for the webhook."""
+        with self.db.read() as tx:
+            return [unpack(body, Alarm) for (body,) in tx.all("SELECT body FROM outbox ORDER BY id")]
 
     def send(self, count, scores=(3, 4, 4, 5, 5, 5, 5, 5), bend=0, weight=1.0, **fields):
         """Judged traffic, which the judge scores `bend` higher than it deserves."""
@@ -38,7 +47,8 @@ class Replica:
                 [stored] = interactions.add(tx, [checked(**texts | fields)], self.now)
                 score = min(max(true + bend, 1), 5)
                 verdict = Verdict({"accuracy": Score(score)}, score < 3.5, self.judging.judge.version)
-                self.monitor.on_judged(tx, Judged(stored, verdict, weight), self.now)
+                examples = self.monitor.test_verdict(tx, Judged(stored, verdict, weight), self.now)
+                self.reviewing.promote(tx, examples, self.now)
         self.monitor.test_judge(self.now)
 
     def check(self, count, failing=0.0, **fields):
@@ -49,8 +59,8 @@ class Replica:
             for failed, each in [(self.rng.random() < failing, {"input": f"Question {self.rng.random()}"})]
         ]
         with self.db.write() as tx:
-            self.monitor.on_checked(tx, interactions.add(tx, batch, self.now), self.now)
-        self.monitor.test_checks(self.now)
+            self.monitor.note_answers(interactions.add(tx, batch, self.now), self.now)
+        self.stages.test_checks(self.now)
 
     def after_a_day(self):
         self.now += 86_400

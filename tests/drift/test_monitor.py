@@ -2,8 +2,9 @@ import pytest
 from msgspec import json
 
 from sidecar.model.errors import NotFoundError
+from sidecar.model.golden import Label
 from sidecar.model.interaction import Failure
-from sidecar.model.review import Answer, CaseFilter
+from sidecar.model.review import CaseFilter
 from sidecar.model.verdict import Judged, NoVerdict
 from sidecar.store import alarms, interactions
 from tests.support.records import checked
@@ -28,7 +29,7 @@ def test_a_bad_release_over_three_replicas_gives_one_alarm_that_clears(replica, 
     send(200)
     began = max(each.now for each in fleet)
     send(45, BAD, service_version="1.1")
-    [alarm] = [alarm for each in fleet for alarm in each.told]
+    [alarm] = fleet[0].told
     assert (alarm.signal, alarm.name, alarm.slice) == ("score", "accuracy", ("release", "1.1"))
     assert alarm.began_at == pytest.approx(began, abs=5)
     assert "release 1.1" in alarm.summary and b"ecret" not in json.encode(alarm)
@@ -60,7 +61,7 @@ def test_errors_and_undrawn_verdicts_move_nothing(replica, sqlite):
     one.send(50, BAD, weight=None)
     with sqlite.write() as tx:
         [stored] = interactions.add(tx, [checked()], one.now)
-        one.monitor.on_judged(tx, Judged(stored, NoVerdict("timeout"), 1.0), one.now)
+        one.monitor.test_verdict(tx, Judged(stored, NoVerdict("timeout"), 1.0), one.now)
     assert one.gauge("drift_alarm") is None
 
 
@@ -117,9 +118,9 @@ def test_a_batch_that_is_rolled_back_and_stored_again_counts_once(replica, sqlit
     batch = [checked(input=f"Question {number}") for number in range(100)]
     for _ in range(20):
         with pytest.raises(OSError), sqlite.write() as tx:
-            one.monitor.on_checked(tx, interactions.add(tx, batch, one.now), one.now)
+            one.monitor.note_answers(interactions.add(tx, batch, one.now), one.now)
             raise OSError
-    one.monitor.test_checks(one.now)
+    one.stages.test_checks(one.now)
     with sqlite.read() as tx:
         assert 0 < one.monitor.series(tx)[0].samples <= 100
 
@@ -133,13 +134,13 @@ def test_audits_that_find_the_checks_missing_more_raise_an_alarm(replica, sqlite
         batch = [checked(*failures, risk=0.9 * caught, input=f"Question {one.rng.random()}") for _ in range(count)]
         with sqlite.write() as tx:
             stored = interactions.add(tx, batch, one.now)
-            for part in (one.reviewing, one.monitor):
-                part.on_checked(tx, stored, one.now)
+            one.reviewing.add_answers(tx, stored, one.now)
+            one.monitor.note_answers(stored, one.now)
             while case := one.reviewing.next(tx, "ana", one.now):
                 one.now += 60
-                one.reviewing.submit(tx, case.case_id, "ana", Answer(bad=True), one.now)
-        one.monitor.test_checks(one.now)
-        one.monitor.test_misses(one.now)
+                one.reviewing.submit(tx, case.case_id, "ana", Label(bad=True), one.now)
+        one.stages.test_checks(one.now)
+        one.stages.test_misses(one.now)
 
     for _ in range(6):
         audit(10, caught=True)

@@ -48,7 +48,7 @@ def test_a_data_folder_has_one_owner_and_a_newer_one_is_left_untouched(serve):
     assert "Another sidecar" in refusal(server.folder, "--data-dir", server.data)
     server.stop()
     with closing(sqlite3.connect(server.data / "sidecar.db")) as db, db:
-        db.execute("INSERT INTO _sqlite_migrations (migration_set, name) VALUES ('sidecar', '9999_later')")
+        db.execute("INSERT INTO _sqlite_migrations (name) VALUES ('9999_later')")
 
     def contents():
         return {path: path.read_bytes() for path in server.data.rglob("*") if path.is_file()}

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from exporters.cells import csv_bytes
-from sidecar.review.cells import plain
+from sidecar.model.text import unescape_formula
 
 
 def cells(*row):
@@ -20,7 +20,7 @@ def test_no_text_starts_a_formula_and_all_comes_back(text):
     cell, _ = cells(text, "")
     assert not cell.lstrip().startswith(tuple("=+-@＝"))
     assert not cell.startswith(("\t", "\r"))
-    assert plain(cell) == text
+    assert unescape_formula(cell) == text
 
 
 def test_other_values():

@@ -65,7 +65,7 @@ def test_the_shapes_of_a_function(app):
         (lambda question: {"error": "Overloaded"}, "Overloaded"),
         (lambda question: {"answer": None}, "no answer"),
         (lambda question: {"data": 1}, "--map output=COLUMN"),
-        (lambda question: {"choices": []}, "not a chat completion"),
+        (lambda question: {"choices": []}, "holds no answer"),
         (lambda question: exit("Bye \ud800"), "SystemExit: Bye"),
     ],
 )

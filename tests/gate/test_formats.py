@@ -8,6 +8,7 @@ from rich.console import Console
 
 from sidecar.gate import formats
 from sidecar.gate.report import Item, Report, Table, of_run
+from sidecar.model.text import one_line
 from tests.support.gate import run_of
 
 PIECES = (
@@ -44,10 +45,10 @@ def test_any_text_stays_text_in_every_format():
         assert not re.search(r"@|#|www", re.sub(r"<code>.*?</code>", "", html))
 
         [_, test] = ElementTree.fromstring(formats.junit(report)).iter("testcase")
-        assert test.find("failure").text == f"answer: {formats.line(text)}"
+        assert test.find("failure").text == f"answer: {one_line(text)}"
 
         formats.show(report, Console(file=(screen := io.StringIO()), width=200))
-        assert f"answer: {formats.line(text)}".replace("##[", "# #[") in screen.getvalue()
+        assert f"answer: {one_line(text)}".replace("##[", "# #[") in screen.getvalue()
         assert not re.search(r"[\x00\x1b\u202e]|^\s*::", screen.getvalue(), re.MULTILINE)
 
 

@@ -5,8 +5,9 @@ import httpx2
 import pytest
 
 from sidecar.config.judge import JudgeSettings
-from sidecar.judge.client import Meter, with_retries
-from sidecar.judge.endpoint import CallError, Endpoint
+from sidecar.judge.calls import CallError, Meter, with_retries
+from sidecar.judge.endpoint import Endpoint
+from sidecar.judge.judge import OpenQuestion
 from tests.support.llm import Reply, Request, completion, error, in_turn
 from tests.support.records import interaction
 
@@ -148,10 +149,11 @@ def test_openai_is_the_default_only_when_nothing_points_elsewhere(monkeypatch):
 )
 def test_the_list_of_models_shows_a_wrong_name(judge, llm, listed, reason):
     llm.models = Reply({"data": [{"id": name} for name in listed]})
-    fault = judge().client.endpoint.probe("org/judge")
+    fault = judge(model="org/judge").probe()
     assert (fault and fault.reason) == reason
 
 
 def test_the_client_answers_other_json_questions(judge, llm):
     llm.script = in_turn('{"other": 1}', '```json\n{"winner": "A"}\n```')
-    assert judge().client.ask("Pick, in JSON.", "A or B", {"type": "object", "required": ["winner"]}) == {"winner": "A"}
+    question = OpenQuestion("Pick, in JSON.", {"type": "object", "required": ["winner"]}, dict)
+    assert judge().ask(question, {"choices": "A or B"}) == {"winner": "A"}

@@ -7,7 +7,7 @@ import httpx2
 import pytest
 
 from sidecar.config.judge import JudgeSettings
-from sidecar.judge.judge import Judge
+from sidecar.judge.llm import LlmJudge
 from tests.support.programs import free_port, require, until
 from tests.support.records import interaction
 
@@ -37,7 +37,7 @@ def llama():
             "api_key": "right",
             "timeout_seconds": 600,
         }
-        yield lambda **settings: Judge(JudgeSettings(**defaults | settings))
+        yield lambda **settings: LlmJudge(JudgeSettings(**defaults | settings))
     finally:
         process.terminate()
         process.wait()

@@ -2,9 +2,9 @@ from random import Random
 
 import pytest
 
+from sidecar.model.times import DAY
 from sidecar.model.verdict import NoVerdict
-from sidecar.review.strata import DAY
-from sidecar.store import interactions
+from sidecar.store import erasure, interactions
 from tests.support.llm import ScriptedLLM
 from tests.support.records import checked
 from tests.support.reviewing import Office, failing
@@ -148,8 +148,8 @@ def test_erasing_a_conversation_leaves_nothing_of_it(db):
     office.do("feedback", doomed[0].checked.interaction.trace_id, False, "No.")
     office.work(limit=3)
     with db.write() as tx:
-        assert office.reviewing.held_traces(tx, "c1") == ids
-        office.reviewing.erase(tx, list(ids))
+        assert erasure.traces_of_conversation(tx, "c1") == ids
+        erasure.erase_traces(tx, list(ids))
         for table in ("cases", "case_examples", "feedback", "audit_pool"):
             assert not ids & {trace_id for (trace_id,) in tx.all(f"SELECT trace_id FROM {table}")}
         assert tx.value("SELECT COUNT(*) FROM case_texts") == 1

@@ -5,9 +5,10 @@ import pytest
 
 from sidecar.golden.golden_set import GoldenSet
 from sidecar.model.errors import ConflictError, NotFoundError, UserError
-from sidecar.model.review import Answer, CaseFilter
+from sidecar.model.golden import Label
+from sidecar.model.review import CaseFilter
+from sidecar.model.times import DAY
 from sidecar.review import spreadsheet
-from sidecar.review.strata import DAY
 from tests.support.records import checked
 from tests.support.reviewing import Office, failing
 
@@ -216,19 +217,19 @@ def test_kappa_with_its_warning(db):
 def test_a_picked_review_joins_the_golden_set_and_no_estimate(db):
     office = Office(db)
     [stored] = office.send(checked())
-    office.do("pick", stored.checked.interaction.trace_id, "ana", Answer(True, reference_answer="On Monday."))
+    office.do("pick", stored.checked.interaction.trace_id, "ana", Label(True, reference_answer="On Monday."))
     assert [(case.source, case.reference_answer) for case in office.golden()] == [("picked", "On Monday.")]
     assert office.next() is None and office.gauge("audits", "shop") == 0
     # The audit drew it all the same, and owes it a blind answer.
     assert len(office.work("ben", is_bad=lambda _: True)) == 1 == office.gauge("audits", "shop")
     with pytest.raises(NotFoundError):
-        office.do("pick", "b" * 32, "ana", Answer(True))
+        office.do("pick", "b" * 32, "ana", Label(True))
 
 
 def test_an_undone_pick_can_still_be_found(sqlite):
     office = Office(sqlite)
     [stored] = office.send(checked())
-    view = office.do("pick", stored.checked.interaction.trace_id, "ana", Answer(True))
+    view = office.do("pick", stored.checked.interaction.trace_id, "ana", Label(True))
     office.do("undo", view.case_id, "ana")
     assert not office.golden() and [(entry.kind, entry.state) for entry in office.listed()] == [("picked", "waiting")]
 

@@ -6,11 +6,12 @@ from msgspec.structs import replace
 
 from sidecar.checks.checker import Checker
 from sidecar.config import Settings
+from sidecar.model.alarm import AlarmExamples
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import ToolCall
+from sidecar.model.times import DAY
 from sidecar.model.verdict import NoVerdict, Score
-from sidecar.review.strata import DAY
-from sidecar.store import interactions
+from sidecar.store import erasure
 from tests.support.llm import ScriptedLLM
 from tests.support.records import checked, interaction
 from tests.support.reviewing import Office, failing
@@ -145,10 +146,10 @@ def test_a_full_queue_drops_the_least_urgent_and_counts_it(db):
 def test_an_alarm_puts_its_examples_first(db):
     office = Office(db, audit_share=0)
     _, example = office.send(failing(), checked())
-    office.do("promote", [example.id, 999], "Accuracy fell.")
+    office.do("promote", [AlarmExamples("accuracy", [example.id, 999])])
     served = office.next()
     assert served.trace_id == example.checked.interaction.trace_id
-    assert office.submit(served, bad=True).findings.reason == "Accuracy fell."
+    assert office.submit(served, bad=True).findings.reason == "An example from the drift alarm on accuracy."
 
 
 @pytest.mark.parametrize("early", [True, False])
@@ -171,8 +172,7 @@ def test_a_comment_on_an_erased_trace_is_not_kept(db):
     office = Office(db)
     trace_id = office.send(checked())[0].checked.interaction.trace_id
     with db.write() as tx:
-        interactions.erase(tx, [trace_id])
-        office.reviewing.erase(tx, [trace_id])
+        erasure.erase_traces(tx, [trace_id])
     for _ in range(2):
         office.do("feedback", trace_id, False, "About my illness")
     about = office.do("about", trace_id)

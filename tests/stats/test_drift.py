@@ -2,11 +2,12 @@ import random
 
 import pytest
 
+from sidecar.model.times import DAY
 from sidecar.stats.drift import Rules, Series
-from sidecar.stats.drift_baseline import DAY, Baseline, LevelCounts, context_of, slices_of
+from sidecar.stats.drift_baseline import Baseline, LevelCounts, context_of, slices_of
 from sidecar.stats.drift_bets import FAILURES, SCORES, stakes
 from sidecar.stats.drift_judge import shift
-from sidecar.stats.drift_watch import Repeats, Scale, Watch, check_samples
+from sidecar.stats.drift_watch import RepeatedQuestions, Scale, Watch, check_samples
 from sidecar.store.codec import pack, unpack
 from tests.bench.drift_world import REFERENCE, RULES, START, drawer, dropped
 
@@ -158,7 +159,7 @@ def test_an_outage_across_stock_questions_is_an_alarm(questions):
 
 
 def test_an_asker_who_gets_good_answers_again_counts_again():
-    repeats = Repeats()
+    repeats = RepeatedQuestions()
     assert [repeats.admits(7, bad) for bad in (True, True, True, False, False, False)] == [1, 1, 0, 0, 0, 1]
 
 

@@ -4,6 +4,7 @@ from statistics import fmean
 import pytest
 from scipy.stats import binomtest
 
+from sidecar.model.figures import Estimate
 from sidecar.stats import missrate
 from sidecar.stats.agreement import kappa
 from sidecar.stats.missrate import Draw, Stratum
@@ -31,16 +32,16 @@ def test_a_stratum_with_no_audits_widens_the_interval():
     audited = [stratum(5000, 2000, 0.01), stratum(1000, 200, 0.9, flagged=True)]
     assert missrate.miss(audited).upper < 0.1
     found = missrate.miss([*audited, missrate.stratum(4000, 4000, [], 0.1, flagged=False)])
-    assert found.lower < 0.1 and found.upper > 0.8 and not found.known
+    assert found.lower < 0.1 and found.upper > 0.8 and not missrate.is_known(found)
 
 
 def test_one_missed_answer_in_ten_proves_little():
     found = missrate.miss([stratum(10, 10, 0.1)])
-    assert (found.value, found.lower, found.known) == (1, 0, False)
+    assert (found.value, found.lower, missrate.is_known(found)) == (1, 0, False)
 
 
 def test_no_bad_answer_gives_no_miss_rate():
-    assert missrate.miss([stratum(1000, 100, 0.0)]) == (None, 0, 1)
+    assert missrate.miss([stratum(1000, 100, 0.0)]) == Estimate(None, 0, 1)
 
 
 def test_intervals_hold_their_estimate_and_cover_the_truth():
@@ -89,9 +90,9 @@ def test_the_audits_needed_are_about_enough():
 
     def known_after(extra):
         shares = missrate.allocation(strata)
-        return missrate.miss(
-            [s._replace(audits=s.audits + extra * part) for s, part in zip(strata, shares, strict=True)]
-        ).known
+        return missrate.is_known(
+            missrate.miss([s._replace(audits=s.audits + extra * part) for s, part in zip(strata, shares, strict=True)])
+        )
 
     assert known_after(needed * 1.2) and not known_after(needed * 0.6)
 

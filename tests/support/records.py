@@ -2,7 +2,8 @@
 
 import secrets
 
-from sidecar.model.interaction import Checked, Interaction
+from sidecar.model.interaction import DIMENSIONS, Checked, Interaction
+from sidecar.sampling.risk import Traits
 
 
 def interaction(**fields):
@@ -19,3 +20,7 @@ def interaction(**fields):
 
 def checked(*failures, risk=0.0, passed=("empty",), **fields):
     return Checked(interaction(**fields), passed=passed, failures=failures, risk=risk)
+
+
+def traits_with(risk=0.0, failed_checks=(), **slices):
+    return Traits(risk, failed_checks, tuple(map(slices.get, DIMENSIONS)))

@@ -1,11 +1,12 @@
-"""A review desk on a real store, with a clock that the test moves."""
+"""Reviewing on a real store, with a clock that the test moves."""
 
 from random import Random
 
 from sidecar.config import Settings
 from sidecar.masking.masker import Masker
+from sidecar.model.golden import Label, Selection
 from sidecar.model.interaction import Failure
-from sidecar.model.review import Answer, CaseFilter
+from sidecar.model.review import CaseFilter
 from sidecar.model.verdict import Judged, Score, Verdict
 from sidecar.review.reviewing import Reviewing
 from sidecar.sampling.judging import Judging
@@ -27,11 +28,11 @@ class Office:
         settings = Settings(review=review, judge={"model": model, "base_url": llm.url} if llm else {})
         self.db = db
         self.now = START
-        self.judging = Judging(db, settings.judge, Labels(), lambda *judged: self.reviewing.on_judged(*judged))
+        self.judging = Judging(db, settings.judge, Labels())
         self.reviewing = Reviewing(db, settings, self.judging, Masker(settings.masking), Random(seed))
 
     def do(self, method, *arguments, **options):
-        """Call a method of the desk that takes a transaction, these arguments and the time."""
+        """Call a method of `Reviewing` that takes a transaction, these arguments and the time."""
         self.now += 0.001
         with self.db.write() as tx:
             return getattr(self.reviewing, method)(tx, *arguments, self.now, **options)
@@ -39,7 +40,7 @@ class Office:
     def send(self, *batch):
         with self.db.write() as tx:
             stored = interactions.add(tx, batch, self.now)
-            self.reviewing.on_checked(tx, stored, self.now)
+            self.reviewing.add_answers(tx, stored, self.now)
         return stored
 
     def verdict(self, score, **fields):
@@ -51,13 +52,13 @@ class Office:
         result = self.verdict(score) if isinstance(score, int) else score
         with self.db.write() as tx:
             for stored in batch:
-                self.reviewing.on_judged(tx, Judged(stored, result, weight), self.now)
+                self.reviewing.add_verdict(tx, Judged(stored, result, weight), self.now)
 
     def next(self, reviewer="ana", **options):
         return self.do("next", reviewer, **options)
 
     def submit(self, case, bad, reviewer="ana", **details):
-        return self.do("submit", case.case_id, reviewer, Answer(bad, **details))
+        return self.do("submit", case.case_id, reviewer, Label(bad, **details))
 
     def work(self, reviewer="ana", limit=10_000, is_bad=lambda case: "wrong" in (case.output or "wrong")):
         """Review until the queue is empty, and give the cases in the order served."""
@@ -65,7 +66,7 @@ class Office:
         with self.db.write() as tx:
             while len(served) < limit and (case := self.reviewing.next(tx, reviewer, self.now)):
                 self.now += 0.001
-                self.reviewing.submit(tx, case.case_id, reviewer, Answer(is_bad(case)), self.now)
+                self.reviewing.submit(tx, case.case_id, reviewer, Label(is_bad(case)), self.now)
                 served.append(case)
         return served
 
@@ -89,4 +90,4 @@ class Office:
 
     def golden(self):
         with self.db.read() as tx:
-            return golden.load(tx)
+            return golden.select(tx, Selection())

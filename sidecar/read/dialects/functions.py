@@ -3,8 +3,10 @@
 import re
 from typing import Any
 
-from sidecar.read.dialects.messages import ToolResult, message, messages, result_text
-from sidecar.read.values import as_list, as_text, first, is_cut, is_hidden, parsed, structure
+from sidecar.read.dialects.messages import message, messages, result_text
+from sidecar.read.dialects.words import is_hidden
+from sidecar.read.steps import ToolResult
+from sidecar.read.values import as_list, as_text, first, is_cut, parsed, structure
 
 _QUESTION_KEYS = (
     *("question", "query", "query_str", "user_input", "user_message", "user_msg", "user_query", "user_prompt"),
@@ -88,16 +90,16 @@ def documents(value: Any) -> list[str] | None:
     for item in value if type(value) is list else as_list(value):
         # A vector store may list the hits of each query, or pair each hit with its score.
         for hit in item if type(item) is list else (item,):
-            if text := _document(hit):
+            if text := document(hit):
                 found.append(text)
     return found if found or value == [] else None
 
 
-def _document(hit: Any, depth: int = 0) -> str | None:
+def document(hit: Any, depth: int = 0) -> str | None:
     if type(hit) is dict and depth < _MAX_UNWRAPPING:
         hit = hit.get("content") or first(hit, *_DOCUMENT_TEXTS, "kwargs", "node", "payload", "metadata")
         if type(hit) is dict:
-            return _document(hit, depth + 1)
+            return document(hit, depth + 1)
     return None if type(hit) is not str or is_hidden(hit) or (hit[:1] == "<" and hit.endswith(")>")) else hit
 
 

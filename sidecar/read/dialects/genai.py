@@ -7,10 +7,11 @@ import re
 from typing import Any
 
 from sidecar.model.spans import CLIENT, Attributes, Event
-from sidecar.read.dialects.messages import ChatMessage, message, messages
+from sidecar.model.text import by_word
+from sidecar.read.dialects.messages import message, messages
 from sidecar.read.dialects.payloads import read_request, read_response, read_system
-from sidecar.read.steps import ASIDE, CHAIN, MODEL, OTHER, RETRIEVAL, RUN, TOOL, Call, Step, StepKind
-from sidecar.read.values import as_count, as_dict, as_label, as_list, by_word, first, is_cut, parsed, structure
+from sidecar.read.steps import ASIDE, CHAIN, MODEL, OTHER, RETRIEVAL, RUN, TOOL, Call, ChatMessage, Step, StepKind
+from sidecar.read.values import as_count, as_dict, as_label, as_list, first, is_cut, parsed, structure
 
 _KINDS: dict[str, StepKind] = by_word(
     {
@@ -23,6 +24,7 @@ _KINDS: dict[str, StepKind] = by_word(
     }
 )
 DOCUMENTS = "gen_ai.retrieval.documents"
+OUTPUT_TOOL = "final_result"  # Pydantic AI's tool for a structured answer, with a suffix if there are several
 _CONTENT = frozenset(("gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.prompt", "gen_ai.completion"))
 _UNSET = (None, "", "null")
 _VARIABLE = "gen_ai.prompt.variable."

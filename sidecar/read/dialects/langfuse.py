@@ -1,8 +1,7 @@
 """The Langfuse SDK."""
 
-from sidecar.read.dialects.messages import ChatMessage
 from sidecar.read.dialects.payloads import read_parameters, read_request, read_response, read_usage
-from sidecar.read.steps import ASIDE, CHAIN, MODEL, RETRIEVAL, TOOL, Call, Step
+from sidecar.read.steps import ASIDE, CHAIN, MODEL, RETRIEVAL, TOOL, Call, ChatMessage, Step
 from sidecar.read.values import as_dict, as_label
 
 _KINDS = {"generation": MODEL, "tool": TOOL, "retriever": RETRIEVAL}

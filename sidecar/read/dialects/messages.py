@@ -7,10 +7,11 @@ LangChain, LlamaIndex and the Vercel AI SDK. They differ in names and hardly cla
 import re
 from typing import Any
 
-from msgspec import Struct
-
 from sidecar.model.spans import Attributes
-from sidecar.read.values import as_dict, as_label, as_list, as_text, by_word, first, is_hidden, structure
+from sidecar.model.text import by_word
+from sidecar.read.dialects.words import is_hidden
+from sidecar.read.steps import ChatMessage, ToolRequest, ToolResult
+from sidecar.read.values import as_dict, as_label, as_list, as_text, first, structure
 
 _ROLES = by_word(
     {
@@ -38,32 +39,6 @@ _TEXT_KEYS = frozenset(("type", "text", "cache_control", "citations", "annotatio
 _REASONING = re.compile(r'(?:\{"reasoningContent"(?:[^"}]++|"(?:[^"\\]++|\\.)*+")*+\}{2,3})++')
 MAX_MESSAGES = 10_000
 _MAX_WRAPPING = 6
-
-
-class ToolRequest(Struct, gc=False):
-    """A model's request for a tool."""
-
-    id: str | None
-    name: str
-    arguments: Any
-    hosted: bool = False  # the provider runs it, within the same call
-
-
-class ToolResult(Struct, gc=False):
-    id: str | None
-    text: str | None
-    error: bool = False
-
-
-class ChatMessage(Struct, gc=False):
-    role: str
-    text: str | None = None
-    requests: list[ToolRequest] = []
-    results: list[ToolResult] = []
-    more: list[str] = []
-    finish_reason: str | None = None
-    hidden: bool = False  # it had a placeholder for its text
-    media: bool = False  # it held an image, a sound or a file
 
 
 def messages(value: Any, role: str, depth: int = 0) -> list[ChatMessage]:
@@ -232,7 +207,12 @@ def requests(value: Any) -> list[ToolRequest]:
                 call_id = as_label(first(call, "call_id", "toolCallId", "toolUseId", "tool_call_id", "id"))
                 hosted = call.get("type") in ("server_tool_call", "server_tool_use") or "providerExecuted" in call
                 found.append(
-                    ToolRequest(call_id, name, first(body, "arguments", "args", "input", "tool_kwargs"), hosted)
+                    ToolRequest(
+                        call_id,
+                        name,
+                        first(body, "arguments", "args", "input", "tool_kwargs", "input_parameters"),
+                        hosted,
+                    )
                 )
     return found
 

@@ -5,10 +5,11 @@ from typing import Any
 
 from sidecar.model.spans import Attributes
 from sidecar.read.dialects.flattened import mark_drops
-from sidecar.read.dialects.messages import ChatMessage, message
+from sidecar.read.dialects.messages import message
 from sidecar.read.dialects.payloads import read_parameters, read_request, read_response
-from sidecar.read.steps import ASIDE, CHAIN, MODEL, RETRIEVAL, TOOL, Call, Step
-from sidecar.read.values import as_count, as_dict, as_label, as_list, first, indexed, is_cut, is_hidden, structure
+from sidecar.read.dialects.words import is_hidden
+from sidecar.read.steps import ASIDE, CHAIN, MODEL, RETRIEVAL, TOOL, Call, ChatMessage, Step
+from sidecar.read.values import as_count, as_dict, as_label, as_list, first, indexed, is_cut, structure
 
 _KINDS = {"LLM": MODEL, "TOOL": TOOL, "RETRIEVER": RETRIEVAL, "RERANKER": RETRIEVAL}
 _KINDS |= dict.fromkeys(("EMBEDDING", "GUARDRAIL", "EVALUATOR"), ASIDE)

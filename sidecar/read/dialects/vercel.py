@@ -5,6 +5,8 @@ from sidecar.read.dialects.payloads import read_request
 from sidecar.read.steps import ASIDE, MODEL, RUN, TOOL, Call, Step
 from sidecar.read.values import as_count, as_dict, as_label, first, is_cut, structure
 
+SCHEMA = "ai.schema"  # of a structured answer, on the span above the call
+
 
 def read(step: Step) -> None:
     attributes = step.attributes

@@ -12,7 +12,7 @@ from msgspec import Raw, Struct
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import OWN_TRAFFIC
 from sidecar.model.spans import CLIENT, CONSUMER, SERVER, Attributes, Span
-from sidecar.read.values import without_lone_surrogates
+from sidecar.model.text import without_lone_surrogates
 from sidecar.receive.otlp import batch
 from sidecar.receive.otlp.batch import MAX_ITEMS, Decoded, OtlpSignal
 
@@ -38,7 +38,7 @@ class _Value(_Wire):
     kvlist_value: "_JsonPairs | None" = None
 
 
-class _Pair(_Wire):
+class _JsonPair(_Wire):
     key: str = ""
     value: _Value | None = None
 
@@ -48,14 +48,14 @@ class _Array(_Wire):
 
 
 class _JsonPairs(_Wire):
-    values: list[_Pair] | None = None
+    values: list[_JsonPair] | None = None
 
 
 class _Named(_Wire):
     """A resource, a scope or an event."""
 
     name: str | None = None
-    attributes: list[_Pair] | None = None
+    attributes: list[_JsonPair] | None = None
 
 
 class _JsonStatus(_Wire):
@@ -66,7 +66,7 @@ class _JsonStatus(_Wire):
 class _JsonRecord(_Wire):
     trace_id: str | None = None
     span_id: str | None = None
-    attributes: list[_Pair] | None = None
+    attributes: list[_JsonPair] | None = None
 
 
 class _JsonSpan(_JsonRecord):
@@ -218,7 +218,7 @@ def _time(number: Number) -> int:
     return time if time and time > 0 else 0
 
 
-def _attributes(pairs: list[_Pair] | None, depth: int = 0) -> Attributes:
+def _attributes(pairs: list[_JsonPair] | None, depth: int = 0) -> Attributes:
     attributes = {}
     for pair in (pairs or [])[:MAX_ITEMS]:
         key = pair.key

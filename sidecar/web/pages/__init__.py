@@ -5,36 +5,22 @@ from pathlib import Path
 from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 
-from sidecar.calibration.calibrator import Calibrator
-from sidecar.config import Settings
-from sidecar.drift.monitor import Monitor
-from sidecar.golden.golden_set import GoldenSet
 from sidecar.judge.rubrics import load_rubrics
 from sidecar.model.errors import NotFoundError
-from sidecar.review.reviewing import Reviewing
-from sidecar.sampling.judging import Judging
-from sidecar.service.health import Health
+from sidecar.service.wiring import Sidecar
 from sidecar.web.pages import golden, judge, overview, review
 
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
-def router(
-    settings: Settings,
-    health: Health,
-    judging: Judging,
-    reviewing: Reviewing,
-    golden_set: GoldenSet,
-    monitor: Monitor,
-    calibrator: Calibrator,
-) -> APIRouter:
-    db = health.pipeline.db
+def router(sidecar: Sidecar) -> APIRouter:
+    db, settings, reviewing = sidecar.db, sidecar.settings, sidecar.reviewing
     files = {path.name: path for path in Path(__file__).with_name("static").iterdir() if path.suffix in _TYPES}
     routes = APIRouter()
-    routes.include_router(overview.router(settings.server, health, judging, reviewing, monitor))
+    routes.include_router(overview.router(settings.server, sidecar.health, sidecar.judging, reviewing, sidecar.monitor))
     routes.include_router(review.router(db, reviewing, list(load_rubrics(settings.judge).values())))
-    routes.include_router(golden.router(db, golden_set))
-    routes.include_router(judge.router(db, reviewing, calibrator))
+    routes.include_router(golden.router(db, sidecar.golden_set))
+    routes.include_router(judge.router(db, reviewing, sidecar.calibrator))
 
     @routes.get("/static/{name}")
     def static(name: str) -> Response:

@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable, Mapping
 
 from sidecar.model.interaction import Record
-from sidecar.web.pages.words import percent, utc
-
-_DAY = 86_400
+from sidecar.model.times import DAY, utc
+from sidecar.web.pages.words import percent
 
 
 class Axis(Record, frozen=True):
@@ -17,9 +16,9 @@ class Axis(Record, frozen=True):
     step: int
 
     def label(self, moment: float) -> str:
-        if self.step >= _DAY:
+        if self.step >= DAY:
             return utc(moment, "%d %b")
-        if self.last - self.first > _DAY / 2:
+        if self.last - self.first > DAY / 2:
             return utc(moment, "%d %b %H:%M")
         return utc(moment, "%H:%M:%S" if self.step < 60 else "%H:%M")
 

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from exporters.golden import FORMATS
 from sidecar.golden.golden_set import GoldenSet
 from sidecar.model.golden import GoldenCase, Selection
-from sidecar.review import inputs
+from sidecar.model.text import clean
 from sidecar.review.blinding import withheld
 from sidecar.store import cases, golden
 from sidecar.store.database import Database, Tx
@@ -54,7 +54,7 @@ def router(db: Database, golden_set: GoldenSet) -> APIRouter:
     @routes.get("/golden/case")
     def edit(request: Request, case_id: Annotated[str, Query(alias="id")], viewer: Viewer) -> Response:
         with db.read() as tx:
-            case = golden_set.case(tx, inputs.clean(case_id))
+            case = golden_set.case(tx, clean(case_id))
             return page(
                 request,
                 "golden_case",

@@ -11,6 +11,7 @@ from sidecar.drift.monitor import Monitor
 from sidecar.model.alarm import Alarm, SeriesState
 from sidecar.model.errors import NotFoundError
 from sidecar.model.interaction import Record
+from sidecar.model.times import DAY
 from sidecar.model.verdict import ScoreEstimate
 from sidecar.review.reviewing import Reviewing
 from sidecar.sampling.judging import Judging
@@ -58,7 +59,7 @@ def router(
     @routes.get("/")
     def overview(request: Request, service: Filter = None, days: Annotated[int, Query(ge=1, le=30)] = 7) -> Response:
         status, now = health.status(), time.time()
-        since = now - days * 86_400
+        since = now - days * DAY
         with health.pipeline.db.read() as tx:
             services, ongoing = labels.values(tx, "service"), alarms.ongoing(tx)
             service = chosen_service(service, services, ongoing)

@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from sidecar.model.interaction import Record
+from sidecar.model.times import HOUR
 from sidecar.sampling import records
 from sidecar.store import trends, verdicts
 from sidecar.store.database import Tx
 from sidecar.web.pages import charts
 from sidecar.web.pages.charts import Axis, Chart
 
-_HOUR = 3600
-_STEPS = (1, 2, 5, 10, 30, 60, 120, 300, 600, _HOUR, 3 * _HOUR, 6 * _HOUR, 24 * _HOUR)
+_STEPS = (1, 2, 5, 10, 30, 60, 120, 300, 600, HOUR, 3 * HOUR, 6 * HOUR, 24 * HOUR)
 _MOST_STEPS = 36
-_YOUNG_SECONDS = 4 * _HOUR  # before this age, hours would give too few points
+_YOUNG_SECONDS = 4 * HOUR  # before this age, hours would give too few points
 _YOUNG_VERDICTS = 5000
 _VERDICTS_A_STEP = 10
 
@@ -61,7 +61,7 @@ def scores(tx: Tx, service: str, since: float, now: float) -> tuple[Axis, dict[s
         return None
     if first is None or now - first < _YOUNG_SECONDS:
         return _young_scores(tx, service, judge.version, since)
-    axis = _axis(first, now, _HOUR)
+    axis = _axis(first, now, HOUR)
     sums, weights = (
         trends.sums(tx, name, service, first, axis.step) for name in ("score_weighted_total", "score_weight_total")
     )
@@ -70,7 +70,7 @@ def scores(tx: Tx, service: str, since: float, now: float) -> tuple[Axis, dict[s
 
 def failures(tx: Tx, service: str, since: float, now: float) -> tuple[Failures, list[Failures]]:
     """The flagged answers, and each check that ran, the most failed first."""
-    axis = _axis(trends.first_hour(tx, "responses_total", service, since) or now, now, _HOUR)
+    axis = _axis(trends.first_hour(tx, "responses_total", service, since) or now, now, HOUR)
     responses, flagged, ran, failed = (
         trends.sums(tx, name, service, since, axis.step)
         for name in ("responses_total", "flagged_total", "checks_total", "check_failures_total")

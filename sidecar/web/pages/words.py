@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from sidecar.model.interaction import Failure
+from sidecar.model.times import DAY, HOUR, utc
 from sidecar.model.verdict import Verdict
 
-_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
+_UNITS = (("day", DAY), ("hour", HOUR), ("minute", 60))
 
 
 def percent(share: float) -> str:
@@ -30,10 +31,6 @@ def counted(value: float, noun: str, plural: str | None = None) -> str:
 
 def spaced(name: str) -> str:
     return name.replace("_", " ")
-
-
-def utc(moment: float, form: str = "%Y-%m-%d %H:%M UTC") -> str:
-    return time.strftime(form, time.gmtime(moment))
 
 
 def ago(moment: float) -> str:

@@ -14,9 +14,9 @@ def entry(number, spans=1, payload=b"spans"):
     return Entry(f"{number:032x}", spans, payload)
 
 
-def close_due(assembler, reading, now):
+def close_due(assembler, progress, now):
     taken = assembler.due(now, 100, 1 << 20) or assembler.crowded_out(100, 1 << 20)
-    closed = [t for t in taken if not assembler.keeps_waiting(t, reading, now)]
+    closed = [t for t in taken if not assembler.keeps_waiting(t, progress, now)]
     assembler.release(closed, now)
     return closed
 
@@ -29,16 +29,16 @@ def test_a_trace_closes_when_no_more_is_to_be_expected(tmp_path, interactions, r
     assembler = Assembler(tmp_path, IngestSettings(), 0)
     assembler.add([entry(1)], 0)
     reading = Reading(interactions, rooted, None)
-    assert [now for now in range(2000) if close_due(assembler, reading, now)] == [closes_at]
+    assert [now for now in range(2000) if close_due(assembler, reading.progress, now)] == [closes_at]
 
 
 def test_a_new_span_ends_a_long_wait(tmp_path):
     assembler = Assembler(tmp_path, IngestSettings(), 0)
     assembler.add([entry(1)], 0)
-    assert not close_due(assembler, Reading(OPEN, False, None), 10)
+    assert not close_due(assembler, Reading(OPEN, False, None).progress, 10)
     assembler.add([entry(1)], 300)
-    assert not close_due(assembler, Reading(ANSWER, True, None), 309)
-    assert len(close_due(assembler, Reading(ANSWER, True, None), 310)[0].frames) == 2
+    assert not close_due(assembler, Reading(ANSWER, True, None).progress, 309)
+    assert len(close_due(assembler, Reading(ANSWER, True, None).progress, 310)[0].frames) == 2
     assert not assembler.due(5000, 100, 1 << 20)
 
 
@@ -47,7 +47,7 @@ def test_a_trace_that_is_never_quiet_closes_all_the_same(tmp_path):
     closed_at = []
     for now in range(50):
         assembler.add([entry(1)], now)
-        closed_at += [now] * len(close_due(assembler, Reading(ANSWER, False, None), now))
+        closed_at += [now] * len(close_due(assembler, Reading(ANSWER, False, None).progress, now))
     assert closed_at == [40]
 
 
@@ -64,7 +64,7 @@ def test_a_span_that_comes_while_its_trace_is_stored_is_kept(tmp_path):
 def test_a_trace_past_the_span_limit_is_read_in_pieces(tmp_path):
     assembler = Assembler(tmp_path, IngestSettings(max_spans_per_trace=10), 0)
     assembler.add([entry(1, spans=4)] * 5, 0)
-    pieces = [t for now in range(40) for t in close_due(assembler, Reading(ANSWER, False, None), now)]
+    pieces = [t for now in range(40) for t in close_due(assembler, Reading(ANSWER, False, None).progress, now)]
     assert [len(piece.frames) for piece in pieces] == [2, 2, 1]
 
 
@@ -73,8 +73,8 @@ def test_waiting_traces_make_room_before_senders_are_refused(tmp_path):
     assembler.add([entry(number) for number in range(10)], 0)
     with pytest.raises(BacklogError):
         assembler.add([entry(10)], 1)
-    assert not close_due(assembler, Reading(OPEN, False, None), 10)
-    assert close_due(assembler, Reading(OPEN, False, None), 11)
+    assert not close_due(assembler, Reading(OPEN, False, None).progress, 10)
+    assert close_due(assembler, Reading(OPEN, False, None).progress, 11)
     assembler.add([entry(10)], 12)
 
 
@@ -82,7 +82,7 @@ def test_one_waiting_trace_does_not_keep_stored_text_on_disk(tmp_path):
     assembler = Assembler(tmp_path, IngestSettings(), 0)
     assembler.add([entry(1, payload=b"waits"), entry(2, payload=b"stored")], 0)
     waits, stored = assembler.due(10, 100, 1 << 20)
-    assert assembler.keeps_waiting(waits, Reading(OPEN, False, None), 10)
+    assert assembler.keeps_waiting(waits, Reading(OPEN, False, None).progress, 10)
     assembler.release([stored], 10)
     assert b"stored" not in b"".join(path.read_bytes() for path in tmp_path.iterdir())
     assembler.tidy(100)

@@ -8,8 +8,9 @@ import pytest
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import Message, ToolCall
 from sidecar.read import rows
+from sidecar.read.cells import nested
 from sidecar.read.logs import read_log
-from sidecar.read.rows import json_cell, read_rows
+from sidecar.read.rows import read_rows
 
 THOUGHT = {"type": "thinking", "thinking": "hm"}
 
@@ -89,10 +90,10 @@ def test_values_that_json_cannot_carry_on():
     assert read("a.jsonl", '{"input": "\\ud83d!", "output": NaN}') == [(1, {"input": "\ufffd!", "output": None})]
 
 
-def test_json_cell():
-    assert [json_cell(cell) for cell in ('["a"]', " ", "[1] A source", 3)] == [["a"], None, "[1] A source", 3]
+def test_a_cell_that_holds_json():
+    assert [nested(cell) for cell in ('["a"]', " ", "[1] A source", 3)] == [["a"], " ", "[1] A source", 3]
     with pytest.raises(ValueError, match="not valid JSON"):
-        json_cell('["a", ')
+        nested('["a", ')
 
 
 def test_usual_columns_and_cells():
@@ -176,7 +177,7 @@ def test_a_transcript_and_its_tool_calls():
         ("input,output\nq,a", {"contexts": "docs"}, "no row has the column docs"),
         ("input,output\nq,a", {"answer": "output"}, "no field answer"),
         ('output,contexts\na,"[""x"", "', {}, "line 2: cannot read contexts"),
-        ("output,input_tokens\na,many", {}, "line 2: input_tokens is 'many'"),
+        ("output,input_tokens\na,many", {}, "line 2: cannot read input_tokens: 'many'"),
     ],
 )
 def test_a_log_that_cannot_be_understood(content, mapping, message):

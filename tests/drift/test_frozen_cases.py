@@ -1,6 +1,6 @@
-from sidecar.golden import golden_set
 from sidecar.model.golden import Label
-from sidecar.store import drift
+from sidecar.review import to_golden
+from sidecar.store import drift, erasure
 from tests.support.llm import error
 from tests.support.records import interaction
 
@@ -72,11 +72,11 @@ def test_reviewed_cases_come_first_and_frozen_text_can_be_erased(replica, db):
     one = replica(db)
     reviewed = interaction(output="1 wrong", conversation_id="chat-1")
     with db.write() as tx:
-        golden_set.accept(tx, reviewed, Label(bad=True, reviewers=("ana",)), "triage", one.now)
+        to_golden.accept(tx, reviewed, Label(bad=True, reviewers=("ana",)), "triage", one.now)
     one.send(120)
     with db.write() as tx:
         cases = drift.cases(tx, "shop")
         assert len(cases) == 16 and [case.bad for case in cases if case.reviewed] == [True]
-        assert list(one.monitor.held_traces(tx, "chat-1")) == [reviewed.trace_id]
-        one.monitor.erase(tx, [reviewed.trace_id])
+        assert list(erasure.traces_of_conversation(tx, "chat-1")) == [reviewed.trace_id]
+        erasure.erase_traces(tx, [reviewed.trace_id])
         assert drift.interaction_of(tx, "shop", drift.digest(reviewed)) is None

@@ -28,7 +28,7 @@ class Replica:
         judge = {"model": "judge", "base_url": llm.url, "consensus_calls": 1} | judge
         settings = Settings(judge=judge, calibration={"defects_per_kind": defects})
         masker = Masker(settings.masking)
-        judging = Judging(db, settings.judge, Labels(), lambda *_: None)
+        judging = Judging(db, settings.judge, Labels())
         self.db, self.golden = db, GoldenSet(db, masker)
         self.calibrator = Calibrator(db, settings, judging, Checker(settings.checks), masker)
 
@@ -38,10 +38,9 @@ class Replica:
 
     def look(self, now=NOW):
         """Runs the scheduled job, and says whether it found anything to do."""
-        (job,) = self.calibrator.jobs()
-        if thread := job.run(now):
-            thread.join()
-        return thread is not None
+        began = self.calibrator.begin_if_due(now)
+        self.calibrator.step(now)
+        return began
 
     def read(self, method):
         with self.db.read() as tx:
@@ -121,8 +120,10 @@ def test_replicas_share_one_run_and_no_transaction_is_held(sqlite, llm):
     go = threading.Event()
     llm.script = lambda request: go.wait() and request.verdict()
     one, other = Replica(sqlite, llm).add(1, 1), Replica(sqlite, llm)
-    thread = one.calibrator.request(NOW)
-    assert (other.calibrator.request(NOW), other.look()) == (None, False)
+    assert one.calibrator.request(NOW)
+    thread = threading.Thread(target=one.calibrator.step, args=[NOW])
+    thread.start()
+    assert (other.calibrator.request(NOW), other.look()) == (False, False)
     other.golden.edit("good0", {"notes": "Written during the run"})
     assert other.read("state").running.total == 2
     go.set()

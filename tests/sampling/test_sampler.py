@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 from sidecar.config.judge import JudgeSettings
 from sidecar.sampling import budget
 from sidecar.sampling.budget import Ledger, amounts
-from sidecar.sampling.risk import RiskModel, Traits
+from sidecar.sampling.risk import RiskModel
 from sidecar.sampling.sampler import Sampler
 from sidecar.stats.intervals import weighted_mean
+from tests.support.records import traits_with
 
-PLAIN = Traits()
+PLAIN = traits_with()
 RICH = {"max_calls_per_hour": 10**6, "max_tokens_per_day": 10**10}
 
 
@@ -38,7 +39,7 @@ def total(draws, service="shop"):
 @given(st.dictionaries(st.floats(0, 1), st.integers(1, 10_000), min_size=1), st.floats(0.001, 1))
 def test_probabilities_follow_risk_above_a_floor_and_add_up_to_the_rate(counts, rate):
     sampler = Sampler(JudgeSettings(sample_rate=rate, min_per_day=0, **RICH))
-    plan = sampler.plan("shop", {Traits(risk): count for risk, count in counts.items()}, 0)
+    plan = sampler.plan("shop", {traits_with(risk): count for risk, count in counts.items()}, 0)
     ordered = [p for _, p in sorted(plan.probabilities.items())]
     assert ordered == pytest.approx(sorted(ordered))
     assert 0.3 * rate <= ordered[0] <= ordered[-1] + 1e-9 <= 1 + 1e-9
@@ -55,7 +56,7 @@ def test_probabilities_follow_risk_above_a_floor_and_add_up_to_the_rate(counts, 
     ],
 )
 def test_all_and_nothing(options, p):
-    plan = Sampler(JudgeSettings(**options)).plan("shop", {PLAIN: 200, Traits(0.9): 50}, 0)
+    plan = Sampler(JudgeSettings(**options)).plan("shop", {PLAIN: 200, traits_with(0.9): 50}, 0)
     assert set(plan.probabilities.values()) == {p}
 
 
@@ -103,7 +104,7 @@ def test_a_spike_lowers_the_rate_and_never_cuts_off_an_hour(rate):
 
 
 def test_a_new_release_gets_a_larger_share_until_it_is_known():
-    sampler, old, new = Sampler(JudgeSettings(**RICH)), Traits(release="1"), Traits(release="2")
+    sampler, old, new = Sampler(JudgeSettings(**RICH)), traits_with(release="1"), traits_with(release="2")
     sampler.plan("shop", {old: 10_000}, 0)
     plans = [sampler.plan("shop", {old: 950, new: 50}, 60 * minute).probabilities for minute in range(1, 20)]
     assert plans[1][new] > 2 * plans[1][old]
@@ -112,7 +113,7 @@ def test_a_new_release_gets_a_larger_share_until_it_is_known():
 
 def test_a_new_version_on_every_request_is_bounded():
     sampler = Sampler(JudgeSettings(**RICH))
-    kinds = [Traits(prompt_version=str(n)) for n in range(10_000)]
+    kinds = [traits_with(prompt_version=str(n)) for n in range(10_000)]
     assert sum(sampler.plan("shop", {kind: 1}, n).probabilities[kind] for n, kind in enumerate(kinds)) < 850
     model = RiskModel()
     for kind in kinds[:300]:
@@ -122,7 +123,7 @@ def test_a_new_version_on_every_request_is_bounded():
 
 def test_the_risk_model_finds_a_failing_route_and_notices_when_it_is_mended():
     rng, model = random.Random(1), RiskModel()
-    broken, sound = Traits(route="returns", model="m"), Traits(route="faq", model="m")
+    broken, sound = traits_with(route="returns", model="m"), traits_with(route="faq", model="m")
     for rate, low, high in ((0.5, 0.35, 0.65), (0.02, 0, 0.1)):
         for _ in range(300):
             model.learn(broken, rng.random() < rate)
@@ -143,7 +144,7 @@ def test_no_purpose_starves_another():
     options = JudgeSettings(max_calls_per_hour=100)
     for order, calls in (
         (("sample", "calibration", "drift"), [90, 3, 7]),
-        (("sample", "drift", "calibration"), [90, 10, 0]),
+        (("sample", "drift", "calibration"), [90, 7, 3]),
         (("calibration", "sample", "drift"), [50, 43, 7]),
         (("calibration", "drift", "sample"), [50, 30, 20]),
         (("complaint", "sample", "calibration"), [20, 70, 3]),

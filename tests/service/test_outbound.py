@@ -10,8 +10,9 @@ from sidecar.model.alarm import Alarm
 from sidecar.model.interaction import Stored
 from sidecar.model.verdict import Judged, NoVerdict, Score, Verdict
 from sidecar.service import outbound
+from sidecar.service.background import Job, Scheduler, Worker
 from sidecar.service.outbound import EventSender, WebhookSender
-from sidecar.store import counters
+from sidecar.store import counters, outbox
 from tests.support.monitoring import receiver
 from tests.support.programs import until
 from tests.support.records import checked
@@ -25,10 +26,10 @@ def notifier(db, hook):
     return WebhookSender(db, Webhook(f"{hook.url}/private-path", "http://pages").send)
 
 
-def announce(db, part, *alarms, now=0):
+def announce(db, *alarms, now=0):
     with db.write() as tx:
         for alarm in alarms:
-            part.on_alarm(tx, alarm, now)
+            outbox.add(tx, alarm, now)
 
 
 def drain(part, now):
@@ -41,6 +42,8 @@ def told(hook):
 
 
 def lost(db, target):
+    with db.write():  # saves what was counted outside a transaction
+        pass
     with db.read() as tx:
         return sum(one.value for one in counters.totals(tx) if one.labels == (target,))
 
@@ -53,7 +56,7 @@ def notices(db, part):
 def test_a_failed_start_is_retried_after_a_restart_and_its_end_waits_for_it(db, caplog):
     with receiver(503, 200, 429) as hook:
         first = notifier(db, hook)
-        announce(db, first, ALARM, ENDED, OTHER)
+        announce(db, ALARM, ENDED, OTHER)
         drain(first, 0)
         assert told(hook) == [(2, "firing")]
         assert notices(db, first) == ["The webhook is failing: it answered 503."]
@@ -70,7 +73,7 @@ def test_a_failed_start_is_retried_after_a_restart_and_its_end_waits_for_it(db, 
 def test_a_message_is_given_up_after_a_day_and_counted(db, caplog):
     with receiver() as hook:
         part = notifier(db, hook)
-    announce(db, part, ALARM)
+    announce(db, ALARM)
     drain(part, 86_000)
     assert lost(db, "webhook") == 0 and "did not answer" in notices(db, part)[0]
     drain(part, 86_400)
@@ -81,12 +84,11 @@ def test_a_message_is_given_up_after_a_day_and_counted(db, caplog):
 def test_a_fleet_sends_each_message_once(db):
     sent = []
     fleet = [WebhookSender(db, sent.append) for _ in range(4)]
-    announce(db, fleet[0], *(replace(ALARM, id=number) for number in range(20)), now=time.time())
-    for part in fleet:
-        part.start()
+    announce(db, *(replace(ALARM, id=number) for number in range(20)), now=time.time())
+    scheduler = Scheduler(db, [Job("webhook", 0.05, part.send_due, shared=False) for part in fleet])
+    scheduler.start()
     until(lambda: len(sent) >= 20)
-    for part in fleet:
-        part.stop()
+    scheduler.stop()
     assert sorted(alarm.id for alarm in sent) == list(range(20))
 
 
@@ -95,7 +97,7 @@ def test_the_message_of_a_replica_that_died_is_taken_over(sqlite):
         raise SystemExit
 
     dying, sent = WebhookSender(sqlite, die), []
-    announce(sqlite, dying, ALARM)
+    announce(sqlite, ALARM)
     with pytest.raises(SystemExit):
         dying.send_next(0)
     heir = WebhookSender(sqlite, sent.append)
@@ -108,10 +110,10 @@ def test_nothing_leaves_from_a_transaction_that_rolls_back(sqlite):
     sent = []
     alarms, results = WebhookSender(sqlite, sent.append), EventSender(sqlite, sent.extend)
     with pytest.raises(ZeroDivisionError), sqlite.write() as tx:
-        alarms.on_alarm(tx, ALARM, 0)
-        results.on_checked(tx, [Stored(1, 0, checked())], 0)
+        outbox.add(tx, ALARM, 0)
+        results.add_answers(tx, [Stored(1, 0, checked())], 0)
         raise ZeroDivisionError
-    assert not alarms.send_next(0) and not results.send_next(0)
+    assert not alarms.send_next(0) and results.step(0) > 0
 
 
 def test_a_judge_error_is_no_result_and_a_capped_service_keeps_its_name(sqlite):
@@ -119,9 +121,9 @@ def test_a_judge_error_is_no_result_and_a_capped_service_keeps_its_name(sqlite):
     results = EventSender(sqlite, sent.extend)
     stored = Stored(1, 0, checked(service="other", attributes={"service": "rare"}))
     with sqlite.write() as tx:
-        results.on_judged(tx, Judged(stored, NoVerdict("timeout"), 1), 0)
-        results.on_judged(tx, Judged(stored, verdict, 1), 0)
-    drain(results, 0)
+        results.add_verdict(tx, Judged(stored, NoVerdict("timeout"), 1), 0)
+        results.add_verdict(tx, Judged(stored, verdict, 1), 0)
+    results.step(0)
     assert [(one.service, one.verdict) for one in sent] == [("rare", verdict)]
 
 
@@ -136,15 +138,17 @@ def test_a_stuck_receiver_holds_nothing_up_and_every_loss_is_counted(sqlite, mon
 
     def add(number):
         with sqlite.write() as tx:
-            results.on_checked(tx, [Stored(1, 0, checked())] * number, 0)
+            results.add_answers(tx, [Stored(1, 0, checked())] * number, 0)
 
     results = EventSender(sqlite, emit)
-    results.start()
+    worker = Worker("events", results.step, results.work_waits)
+    worker.start()
     add(2)
     assert entered.wait(60)
     add(8)
     assert lost(sqlite, "events") == 3
-    results.stop()
+    worker.stop()
+    results.drop_waiting()
     assert lost(sqlite, "events") == 8
     release.set()
     until(lambda: lost(sqlite, "events") == 10)

@@ -6,12 +6,13 @@ from msgspec.structs import replace
 from exporters.golden import FORMATS
 from sidecar.config.checks import MaskingSettings
 from sidecar.golden.files import content_version, read_cases
-from sidecar.golden.golden_set import GoldenSet, accept, unreviewed_case, withdraw
+from sidecar.golden.golden_set import GoldenSet, unreviewed_case
 from sidecar.masking.masker import Masker
 from sidecar.model.errors import ConflictError, NotFoundError, UserError
 from sidecar.model.golden import Label, Selection
 from sidecar.model.interaction import Checked, Failure, ToolCall
-from sidecar.store import golden
+from sidecar.review.to_golden import accept, withdraw
+from sidecar.store import erasure, golden
 from tests.support.golden import jsonl, varied_cases
 from tests.support.records import interaction
 
@@ -279,5 +280,5 @@ def test_erasure_reaches_hidden_cases_too(db):
     kept.edit(seen.key, {"notes": "Mine"})
     kept.withdraw(seen)
     with db.write() as tx:
-        kept.erase(tx, [*kept.held_traces(tx, "talk"), ""])
+        erasure.erase_traces(tx, [*erasure.traces_of_conversation(tx, "talk"), ""])
         assert tx.value("SELECT COUNT(*) FROM golden_cases") == 1

@@ -5,7 +5,7 @@ from sidecar.calibration.trial import choose
 from sidecar.config import Settings
 from sidecar.config.judge import JudgeSettings
 from sidecar.golden.files import read_cases
-from sidecar.judge.judge import Judge
+from sidecar.judge.llm import LlmJudge
 from sidecar.model.calibration import Labelled
 from sidecar.model.errors import UserError
 from tests.support.golden import jsonl, labelled_rows, marks
@@ -25,18 +25,18 @@ def bench(rows, defects=0):
 
 
 def judge(llm, model="current", **settings):
-    return Judge(JudgeSettings(model=model, base_url=llm.url, consensus_calls=1, **settings))
+    return LlmJudge(JudgeSettings(model=model, base_url=llm.url, consensus_calls=1, **settings))
 
 
 def calibrate(llm, rows, defects=0):
-    return bench(rows, defects).calibrate(judge(llm), lambda _: None)
+    return bench(rows, defects).calibrate(judge(llm), lambda *_: None)
 
 
 def test_a_lenient_judge_is_found_out_and_a_threshold_recommended(llm):
     report = calibrate(llm, labelled_rows())
     found = report.overall
     assert (report.judged, report.complete, report.threshold) == (48, True, 3.5)
-    assert (found.confusion.bad_passed, found.confusion.good_passed, found.auc) == (24, 24, 1)
+    assert (found.confusion.missed, found.confusion.cleared, found.auc) == (24, 24, 1)
     assert set(found.misses) == {f"bad{n}" for n in range(24)}
     assert (found.gap.mean, found.gap.lean, list(found.gaps)) == (1, 1, ["accuracy"])
     best = found.recommendation
@@ -48,7 +48,7 @@ def test_a_lenient_judge_is_found_out_and_a_threshold_recommended(llm):
 def test_one_low_criterion_fails_a_case_at_any_threshold(llm):
     llm.script = lambda request: request.verdict(5, accuracy=2 if "WRONG" in request.case["answer"] else 5)
     found = calibrate(llm, labelled_rows(20, 20)).overall
-    assert (found.confusion.bad_failed, found.warnings) == (20, ())
+    assert (found.confusion.caught, found.warnings) == (20, ())
     assert {point.miss for point in found.roc} == {0}
     assert found.threshold_advice.startswith("Keep judge.threshold = 3.5")
 
@@ -107,7 +107,7 @@ def test_nothing_to_calibrate_on():
 def test_two_judges_are_compared_case_by_case(llm, models, verdict):
     scripts = {"a": marks(4), "b": marks(2), "c": marks(5), "d": lambda _: error(401)}
     llm.script = lambda request: scripts[request.body["model"]](request)
-    comparison = bench(labelled_rows(2, 8)).compare(*(judge(llm, model) for model in models), lambda _: None)
+    comparison = bench(labelled_rows(2, 8)).compare(*(judge(llm, model) for model in models), lambda *_: None)
     assert comparison.verdict == verdict
     if verdict == "better":
         misses = comparison.changes[0]
@@ -115,7 +115,7 @@ def test_two_judges_are_compared_case_by_case(llm, models, verdict):
 
 
 def test_a_new_threshold_is_compared_without_asking_again(llm):
-    comparison = bench(labelled_rows(2, 8)).compare(judge(llm), judge(llm, threshold=4.5), lambda _: None)
+    comparison = bench(labelled_rows(2, 8)).compare(judge(llm), judge(llm, threshold=4.5), lambda *_: None)
     assert (comparison.verdict, len(llm.requests)) == ("better", 10)
 
 

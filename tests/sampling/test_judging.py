@@ -7,7 +7,7 @@ import pytest
 
 from sidecar.model.interaction import Message
 from sidecar.sampling import worker
-from sidecar.store import interactions, judge_jobs, verdicts
+from sidecar.store import erasure, interactions, judge_jobs, verdicts
 from sidecar.store.database import StoreUnavailableError
 from sidecar.store.judge_jobs import NewJob
 from sidecar.store.postgres import Postgres
@@ -21,6 +21,10 @@ RICH = {"max_calls_per_hour": 10**6, "max_tokens_per_day": 10**10}
 
 def by_answer(request):
     return request.verdict(1 if request.case["answer"] == "bad" else 5, quote="bad")
+
+
+def drawn_verdicts(tx):
+    return tx.all("SELECT id FROM verdicts WHERE weight IS NOT NULL AND scores IS NOT NULL")
 
 
 def many(count, **fields):
@@ -45,9 +49,7 @@ def test_a_batch_becomes_verdicts_counts_and_scores(rig, db, llm):
     assert one.gauge("score", "shop", "accuracy", now=time.time() + DAY) is None
     with db.read() as tx:
         assert verdicts.of_interactions(tx, [stored[3].id])[stored[3].id].scores["accuracy"].end == 3
-        first, *rest = verdicts.scored_after(tx, 0, 10)
-        assert verdicts.scored_after(tx, first.id, 10) == rest
-        assert len(rest) == 3
+        assert len(drawn_verdicts(tx)) == 4
 
 
 def test_with_no_judge_nothing_is_sent_and_the_way_is_shown(rig, sqlite, llm, monkeypatch):
@@ -55,8 +57,8 @@ def test_with_no_judge_nothing_is_sent_and_the_way_is_shown(rig, sqlite, llm, mo
     one = rig(sqlite, model=None).start()
     one.feed(checked())
     assert one.count("judge_skipped_total", "no_judge") == 1
-    assert one.part.assess(interaction()).reason == "no_judge"
-    assert "judge.model" in one.part.describe()
+    assert one.judging.assess(interaction()).reason == "no_judge"
+    assert "judge.model" in one.judging.describe()
     assert (one.gauge("judge_configured"), llm.requests) == (0, [])
 
 
@@ -100,7 +102,7 @@ def test_jobs_survive_a_stop_even_in_mid_call(rig, db, llm):
     first = rig(db, concurrency=1).start()
     first.feed(*many(3))
     until(lambda: llm.requests)
-    first.part.stop()
+    first.stop()
     go.set()
     second = rig(db).start()
     second.wait(3)
@@ -135,7 +137,7 @@ def test_retry_after_holds_for_every_caller(rig, sqlite, llm):
     one = rig(sqlite).start()
     one.feed(checked())
     until(lambda: one.count("judge_errors_total", "rate_limit"))
-    assert rig(sqlite).part.assess(interaction()).reason == "rate_limit"
+    assert rig(sqlite).judging.assess(interaction()).reason == "rate_limit"
     assert len(llm.requests) == 1
 
 
@@ -159,7 +161,7 @@ def test_a_wrong_key_shows_before_any_traffic(rig, sqlite, llm, caplog):
 
 def test_the_budget_counts_retries_and_holds_across_restarts(rig, db, llm):
     llm.script = in_turn("Hm.", Request.verdict)
-    results = [rig(db, max_calls_per_hour=6).part.assess(interaction(), "calibration") for _ in range(3)]
+    results = [rig(db, max_calls_per_hour=6).judging.assess(interaction(), "calibration") for _ in range(3)]
     assert [getattr(result, "reason", None) for result in results] == [None, None, "budget"]
     assert len(llm.requests) == 3  # calibration takes half at most
 
@@ -170,8 +172,8 @@ def test_a_budget_too_small_for_one_call_is_an_error_in_the_status(rig, sqlite):
 
 def test_a_small_token_limit_is_spent_with_a_lower_cap_on_replies(rig, sqlite, llm):
     llm.script = lambda request: completion(request.verdict(), usage=(900, 100))
-    part = rig(sqlite, max_tokens_per_day=12_000).part
-    results = [part.assess(interaction()) for _ in range(5)]
+    part = rig(sqlite, max_tokens_per_day=12_000).judging
+    results = [part.assess(interaction(), "calibration") for _ in range(5)]
     assert [getattr(result, "reason", None) for result in results] == [None] * 4 + ["budget"]
     caps = [request.body["max_tokens"] for request in llm.requests]
     assert caps[0] > caps[-1] >= 500
@@ -187,7 +189,7 @@ def test_jobs_that_wait_for_each_others_tokens_go_on_at_once(rig, sqlite, monkey
 def test_a_reply_that_a_lowered_cap_cut_off_is_no_error_and_is_not_bought_twice(rig, sqlite, llm):
     llm.script = lambda request: completion("", "length", usage=(1, request.body["max_tokens"]))
     one = rig(sqlite, max_tokens_per_day=10_000)
-    assert [one.part.assess(interaction()).reason for _ in range(2)] == ["budget"] * 2
+    assert [one.judging.assess(interaction()).reason for _ in range(2)] == ["budget"] * 2
     assert len(llm.requests) == 1
 
 
@@ -211,13 +213,13 @@ def test_a_complaint_is_judged_once_and_stays_out_of_the_estimates(rig, db):
     (stored,) = one.feed(checked())
     for _ in range(2):
         with db.write() as tx:
-            one.part.request(tx, stored, time.time())
-            one.part.request(tx, stored, time.time())
+            one.judging.request(tx, stored, time.time())
+            one.judging.request(tx, stored, time.time())
         assert [judged.weight for judged in one.wait(1)] == [None]
     assert (one.count("judge_calls_total", "complaint"), one.count("score_weight_total")) == (1, 0)
     assert one.gauge("score", "shop", "accuracy") is None
     with db.read() as tx:
-        assert verdicts.scored_after(tx, 0, 10) == []
+        assert drawn_verdicts(tx) == []
 
 
 def test_versions_are_not_mixed_in_a_rolling_deploy(rig, sqlite, llm):
@@ -226,14 +228,14 @@ def test_versions_are_not_mixed_in_a_rolling_deploy(rig, sqlite, llm):
     old.feed(checked())
     old.wait(1)
     new = rig(sqlite, model="newer").start()
-    until(lambda: new.gauge("judge_version_timestamp_seconds", new.part.judge.version))
-    new.part.stop()
+    until(lambda: new.gauge("judge_version_timestamp_seconds", new.judging.judge.version))
+    new.stop()
     old.feed(checked())
     old.wait(2)
     assert old.gauge("score", "shop", "accuracy") is None
     assert old.count("score_weight_total", "accuracy") == 1
     assert "This replica has judge version" in old.status()
-    old.part.stop()
+    old.stop()
     new = rig(sqlite, model="newer").start()
     new.feed(checked())
     new.wait(1)
@@ -254,7 +256,7 @@ def test_shedding_keeps_the_total_weight(db):
             ids = range(start, start + 1000)
             judge_jobs.add(tx, [NewJob(n, "sample", "", "shop", 0.5, rng.random(), None, 0) for n in ids])
             judge_jobs.shed(tx, 400, 1)
-        weights = [judge_jobs.end(tx, job.id).weight for job in judge_jobs.claim(tx, "one", 3000, 1, 2)]
+        weights = [judge_jobs.end(tx, job.id).weight for job in judge_jobs.claim(tx, "one", 3000, 1)]
         assert (len(weights), tx.counts["judge_skipped_total", ("shop", "shed")]) == (400, 2600)
     assert sum(weights) == pytest.approx(6000, rel=0.12)
 
@@ -262,10 +264,10 @@ def test_shedding_keeps_the_total_weight(db):
 def test_a_job_of_a_dead_replica_is_taken_over_and_ends_once(db):
     with db.write() as tx:
         judge_jobs.add(tx, [NewJob(1, "sample", "", "shop", 0.5, 0.5, None, 0)])
-        (job,) = judge_jobs.claim(tx, "dead", 5, 1, 30)
-        judge_jobs.renew(tx, "dead", [job.id], 40)
-        assert judge_jobs.claim(tx, "alive", 5, 35, 65) == []
-        assert judge_jobs.claim(tx, "alive", 5, 41, 71) == [job]
+        (job,) = judge_jobs.claim(tx, "dead", 5, 1)
+        judge_jobs.lease_of("dead").renew(tx, 10)
+        assert judge_jobs.claim(tx, "alive", 5, 35) == []
+        assert judge_jobs.claim(tx, "alive", 5, 41) == [job]
         assert (judge_jobs.end(tx, job.id).weight, judge_jobs.end(tx, job.id)) == (2, None)
 
 
@@ -277,7 +279,8 @@ def test_erasing_takes_verdicts_and_jobs_under_way(rig, db, llm):
     running = one.feed(checked())
     until(lambda: len(llm.requests) == 2)
     with db.write() as tx:
-        one.part.erase(tx, [stored.checked.interaction.trace_id for stored in done + running])
+        erasure.erase_traces(tx, [stored.checked.interaction.trace_id for stored in done + running])
+    one.judging.forget_scores()
     assert one.gauge("score", "shop", "accuracy") is None
     go.set()
     one.feed(checked())
@@ -292,11 +295,10 @@ def test_text_goes_with_its_interaction_and_numbers_later(rig, db):
     one.wait(2)
     with db.write() as tx:
         interactions.prune_contents(tx, time.time(), 1e9, 1)
-    (job,) = one.part.jobs()
     for days, scored in ((1.5, 2), (3, 1)):
-        job.run(time.time() + days * DAY)
+        one.judging.prune(time.time() + days * DAY)
         with db.read() as tx:
-            assert (list(verdicts.of_interactions(tx, [1, 2])), len(verdicts.scored_after(tx, 0, 9))) == ([2], scored)
+            assert (list(verdicts.of_interactions(tx, [1, 2])), len(drawn_verdicts(tx))) == ([2], scored)
 
 
 @pytest.mark.parametrize("by_id", [True, False])
@@ -326,13 +328,13 @@ def test_replicas_share_one_queue_and_one_budget(rig, postgres, llm):
             each.feed(*many(50))
         drawn = a.count("sampled_total")
         until(lambda: a.count("judged_total") == min(drawn - a.count("judge_skipped_total", "shed"), 36))
-        a.part.stop(), b.part.stop()
+        a.stop(), b.stop()
         assert 5 < len(llm.requests) == a.count("judged_total") == a.count("judge_calls_total") <= 36
 
 
 @pytest.mark.parametrize("step", ["_reading", "_writing"])
 def test_a_job_that_found_the_store_away_is_soon_tried_again(rig, sqlite, monkeypatch, step):
-    for name in ("_LEASE", "_BUDGET_WAIT"):
+    for name in ("LEASE_SECONDS", "_BUDGET_WAIT"):
         monkeypatch.setattr(worker, name, 600)
     works, faults = getattr(sqlite, step), [StoreUnavailableError()]
 

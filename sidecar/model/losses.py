@@ -1,12 +1,6 @@
-"""Why is nothing being judged? The funnel, with a reason and a fix for each loss."""
+"""Every reason for which traffic does not reach a stage, with what it means and what to do."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-
-from sidecar.model.interaction import Record
-from sidecar.model.metrics import METRICS, Notice, Sample
-
-# For each counter of losses: the stage that they did not reach, and for each reason what it means and what to do.
+# By counter: the stage that was not reached, and the advice for each reason.
 LOSSES: dict[str, tuple[str, dict[str, str]]] = {
     "requests_refused_total": (
         "spans",
@@ -80,15 +74,22 @@ LOSSES: dict[str, tuple[str, dict[str, str]]] = {
     "judge_errors_total": (
         "judged",
         {
-            "auth": "The judge's server refused the key. Check judge.api_key.",
-            "model": "The judge's server does not know the model. Check judge.model and judge.base_url.",
-            "rate_limit": "The judge's server limited our calls, which are tried again. Check the account's quota.",
-            "timeout": "Judge calls took too long, and are tried again. Raise judge.timeout_seconds.",
-            "unavailable": "The judge's server could not be reached or failed. Check judge.base_url and the server.",
-            "rejected": "The judge's server rejected requests, often for their length. The log has its reason.",
-            "cut_off": "Replies were cut off. Raise judge.max_output_tokens.",
-            "refused": "The judge declined to score. Those cases go to review.",
-            "unreadable": "Replies held no valid scores. Those cases go to review; a stronger model makes fewer.",
+            "auth": "The judge's server refused the key. Check judge.api_key, and the account's credit.",
+            "model": "The judge's server does not know the model. Check judge.model, and judge.base_url, which "
+            "usually ends in /v1.",
+            "rate_limit": "The judge's server limited our calls, which are tried again. If it goes on, lower "
+            "judge.concurrency or judge.max_calls_per_hour, or raise the account's quota.",
+            "timeout": "Judge calls took too long, and are tried again. For a slow model, raise "
+            "judge.timeout_seconds or lower judge.concurrency.",
+            "unavailable": "The judge's server could not be reached or failed, and calls are tried again. Check the "
+            "server at judge.base_url.",
+            "rejected": "The judge's server rejected requests, often for their length. For a model with a small "
+            "context, lower judge.max_input_chars and judge.max_output_tokens.",
+            "cut_off": "Replies were cut off. Raise judge.max_output_tokens: a reasoning model spends it on thinking.",
+            "refused": "The judge declined to score. Those cases go to review. If there are many, choose another "
+            "judge.model.",
+            "unreadable": "Replies held no valid scores. Those cases go to review. If there are many, choose a "
+            "judge.model that can write JSON.",
         },
     ),
     "queue_dropped_total": (
@@ -98,44 +99,8 @@ LOSSES: dict[str, tuple[str, dict[str, str]]] = {
 }
 
 
-class Loss(Record, frozen=True):
-    stage: str
-    reason: str
-    count: int
-    fix: str
+def reasons_of(counter: str) -> tuple[str, ...]:
+    return tuple(LOSSES[counter][1])
 
 
-class Status(Record, frozen=True):
-    ready: bool
-    pending_traces: int  # on this instance
-    funnel: dict[str, int]
-    drops: list[Loss]
-    notices: list[Notice]
-
-
-def status(counts: Iterable[Sample], notices: Sequence[Notice], *, ready: bool, pending: int) -> Status:
-    totals: Counter[str] = Counter()
-    reasons: Counter[tuple[str, str]] = Counter()
-    for sample in counts:
-        totals[sample.name] += int(sample.value)
-        if sample.name in LOSSES:
-            reason = sample.labels[-1] if "reason" in METRICS[sample.name].labels else "queue_full"
-            reasons[sample.name, reason] += int(sample.value)
-    funnel = {
-        "spans": totals["spans_total"],
-        "traces": totals["traces_total"],
-        "interactions": totals["responses_total"] + totals["interactions_dropped_total"],
-        "checked": totals["responses_total"],
-        "with_content": totals["responses_total"] - totals["no_content_total"],
-        "sampled": totals["sampled_total"],
-        "judged": totals["judged_total"],
-        "queued": totals["queued_total"],
-    }
-    drops = [
-        Loss(stage, reason, reasons[name, reason], fix)
-        for name, (stage, fixes) in LOSSES.items()
-        for reason, fix in fixes.items()
-        if reasons[name, reason]
-    ]
-    found = sorted(notices, key=lambda notice: ("error", "warning", "info").index(notice.level))
-    return Status(ready, pending, funnel, drops, found)
+JUDGE_ERRORS = LOSSES["judge_errors_total"][1]

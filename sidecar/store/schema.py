@@ -1,0 +1,32 @@
+"""Brings a database up to date with the files in `migrations`, where `{id}` and `{blob}` stand for column types."""
+
+from collections.abc import Iterable
+from importlib.resources import files
+
+from sidecar.model.errors import UserError
+from sidecar.store.database import Tx
+
+
+def _migrations() -> dict[str, str]:
+    found = sorted(files("sidecar.store").joinpath("migrations").iterdir(), key=lambda file: file.name)
+    return {file.name.removesuffix(".sql"): file.read_text(encoding="utf-8") for file in found}
+
+
+def refuse_newer(applied: Iterable[str], where: str) -> None:
+    if unknown := sorted(set(applied) - _migrations().keys()):
+        raise UserError(
+            f"{where} was written by a newer release (it has the migration {unknown[-1]}), and is left untouched. "
+            "Upgrade the sidecar, or restore a backup."
+        )
+
+
+def migrate(tx: Tx, ledger: str, **column_types: str) -> None:
+    """`ledger` is the table that names the migrations applied. All of the others are applied, or none."""
+    applied = [name for (name,) in tx.all(f"SELECT name FROM {ledger}")]
+    refuse_newer(applied, "The database")
+    for name, text in _migrations().items():
+        if name not in applied:
+            code = "\n".join(line.partition("--")[0] for line in text.splitlines())
+            for statement in filter(str.strip, code.split(";")):
+                tx.run(statement.format(**column_types))
+            tx.run(f"INSERT INTO {ledger} (name) VALUES (?)", name)
