@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from exporters.golden.common import json_lines
-from sidecar.model.golden import GoldenCase
-from sidecar.model.golden_row import flatten
+from sidecar.model.golden import GoldenCase, flatten
 
 
 def write(cases: Sequence[GoldenCase]) -> bytes:

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from exporters.cells import csv_bytes
-from sidecar.model.golden import GoldenCase
-from sidecar.model.golden_row import flatten
+from sidecar.model.golden import GoldenCase, flatten
 
 _COLUMNS = (
     *("id", "service", "input", "output", "label", "reference_answer", "category", "difficulty", "notes", "history"),

@@ -13,8 +13,7 @@ from sidecar.judge.batch import NOT_ASKED, BatchRunner
 from sidecar.judge.calls import OUTAGE
 from sidecar.judge.judge import Judge
 from sidecar.model.calibration import Labelled, Progress, TrialResult
-from sidecar.model.golden import GoldenCase
-from sidecar.model.golden_row import digest
+from sidecar.model.golden import GoldenCase, digest
 from sidecar.model.interaction import Interaction
 from sidecar.model.verdict import NoVerdict, Verdict, values_of
 

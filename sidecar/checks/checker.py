@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
-from sidecar.checks import leaks, request, shape, tools
+from sidecar.checks import leaks, request, shape
 from sidecar.checks.custom import load_check
 from sidecar.checks.finding import CheckResult, Finding
 from sidecar.checks.language import language
@@ -42,9 +42,9 @@ _OF_TEXT = (
 _OF_REQUEST = (
     request.app_error,
     request.empty_retrieval,
-    tools.tool_loop,
-    tools.tool_error,
-    tools.tool_schema,
+    request.tool_loop,
+    request.tool_error,
+    request.tool_schema,
     request.latency,
     request.tokens,
 )

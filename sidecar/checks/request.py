@@ -1,8 +1,72 @@
-"""Checks of the request as a whole. They need no answer text."""
+"""Checks of the request as a whole, and of its tool calls."""
+
+import re
+from collections import Counter
+
+import msgspec
 
 from sidecar.checks.finding import CheckResult, Finding
 from sidecar.checks.options import CheckSetup
-from sidecar.model.interaction import Interaction
+from sidecar.checks.schemas import declared_schema, violation
+from sidecar.model.interaction import Interaction, ToolCall
+
+# Many frameworks catch a tool's exception and hand it to the model as an ordinary result.
+_ERROR_RESULT = re.compile(
+    r"""\s{0,9}(?:\w{0,40}(?:Error|ERROR|Exception):|error:|Error (?:executing|calling|running)\b|Traceback \(most"""
+    r"""|An error occurred\b|\{\s{0,9}["']error["']: ?(?:["'][^"']|\{\s{0,9}["']|[tT]rue))"""
+)
+
+
+def tool_loop(interaction: Interaction, options: CheckSetup) -> CheckResult:
+    calls, limit = interaction.tool_calls, options.settings.max_tool_repeats
+    if len(calls) <= limit:
+        return True if calls else None
+    known = [
+        (call.name, msgspec.json.encode(call.arguments, order="sorted"), call.result)
+        for call in calls
+        if call.arguments is not None
+    ]
+    if not known or interaction.partial:
+        return None
+    # Polling or retrying that ends in another result got somewhere.
+    last = {(name, arguments): result for name, arguments, result in known}
+    for (name, arguments, result), count in Counter(known).items():
+        if count > limit and last[name, arguments] == result:
+            return Finding(f"{name} was called {count} times with the same arguments and result")
+    return True
+
+
+def tool_error(interaction: Interaction, options: CheckSetup) -> CheckResult:
+    if not interaction.tool_calls or interaction.gap in ("open_tool_call", "cut_telemetry"):
+        return None
+    worked: set[str] = set()
+    finding = None
+    for call in reversed(interaction.tool_calls):
+        if not _failed(call):
+            worked.add(call.name)
+        elif call.name not in worked and finding is None:
+            # Another tool that worked afterwards may have been the way round.
+            result = f": {call.result}" if call.result else ""
+            finding = Finding(f"{call.name} failed and did not work later{result}", flags=not worked)
+    return True if finding is None else None if interaction.partial else finding
+
+
+def _failed(call: ToolCall) -> bool:
+    return call.error or bool(call.result and _ERROR_RESULT.match(call.result))
+
+
+def tool_schema(interaction: Interaction, options: CheckSetup) -> CheckResult:
+    if not interaction.tool_calls or interaction.tools is None or interaction.partial:
+        return None
+    declared = {tool.name: tool.parameters for tool in interaction.tools}
+    for call in interaction.tool_calls:
+        if call.name not in declared:
+            return Finding(f"{call.name} is not among the declared tools")
+        if call.arguments is None or not (schema := declared_schema(declared[call.name])):
+            continue
+        if problem := violation(schema, {} if call.arguments == "" else call.arguments):
+            return Finding(f"the arguments of {call.name} break its schema: {problem}")
+    return True
 
 
 def app_error(interaction: Interaction, options: CheckSetup) -> CheckResult:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sidecar.cli.files import read_file
-from sidecar.cli.options import DEFAULT_URL, Config, Token, Url, settings_from
-from sidecar.cli.progress import progress_bar
+from sidecar.cli.options import DEFAULT_URL, Config, Token, Url, progress_bar, settings_from
 from sidecar.model.errors import UserError
 
 if TYPE_CHECKING:

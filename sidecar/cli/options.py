@@ -1,6 +1,9 @@
-"""Options that several commands share."""
+"""What several commands share: their options, and their progress bar."""
 
-from collections.abc import Sequence
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,6 +22,8 @@ Url = Annotated[str, typer.Option("--url", envvar="SIDECAR_URL", help="The runni
 Token = Annotated[
     str | None, typer.Option("--token", envvar="SIDECAR_TOKEN", help="The reviewer token, if the sidecar needs one.")
 ]
+
+_LOG_SECONDS = 10
 
 
 def settings_from(config: Path | None) -> "Settings":
@@ -39,3 +44,26 @@ def pairs(option: str, given: Sequence[str] | None, separator: str, example: str
 
 def column_mapping(given: Sequence[str] | None) -> dict[str, str]:
     return pairs("--map", given, "=", "FIELD=COLUMN, such as output=bot_reply")
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
+    """On standard error, with whatever an app under test prints. A log gets a line now and then, and no bar."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    task = bar.add_task(title, total=None)
+    said_at = float("-inf")
+
+    def update(done: int, total: int) -> None:
+        nonlocal said_at
+        bar.update(task, completed=done, total=total)
+        if bar.disable and time.monotonic() - said_at > _LOG_SECONDS:
+            said_at = time.monotonic()
+            print(f"{title}: {done:,} of {total:,}", file=sys.stderr)
+
+    with redirect_stdout(sys.stderr), bar:
+        yield update

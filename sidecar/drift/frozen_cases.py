@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from sidecar.config.quality import DriftSettings
 from sidecar.drift.announcer import AlarmEnding, Announcer
-from sidecar.drift.rules import chance_per_look
+from sidecar.drift.tracker import chance_per_look
 from sidecar.judge.batch import NOT_ASKED, BatchRunner
 from sidecar.judge.calls import OUTAGE
 from sidecar.model.alarm import Alarm, SeriesState

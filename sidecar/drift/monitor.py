@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from sidecar.config import Settings
-from sidecar.drift import wording
+from sidecar.drift import announcer
 from sidecar.drift.announcer import Announcer
 from sidecar.drift.frozen_cases import FrozenCases, RejudgeState
-from sidecar.drift.rules import rules_for
-from sidecar.drift.tracker import CheckedAnswer, SignalState, Tracker, asker_of
+from sidecar.drift.tracker import CheckedAnswer, SignalState, Tracker, asker_of, rules_for
 from sidecar.model.alarm import AlarmExamples, AuditedMiss, SeriesState, Signal
 from sidecar.model.errors import NotFoundError
 from sidecar.model.interaction import Stored
@@ -134,4 +133,4 @@ class Monitor:
                     yield Sample("drift_change", labels, round(state.level - state.baseline, 5))
 
     def notices(self, tx: Tx, now: float) -> Iterator[Notice]:
-        return wording.notices(alarms.ongoing(tx), drift.states(tx))
+        return announcer.notices(alarms.ongoing(tx), drift.states(tx))

@@ -4,15 +4,18 @@ import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from sidecar.config.quality import DriftSettings
 from sidecar.drift.announcer import AlarmEnding, Announcer
 from sidecar.model.alarm import Alarm, AlarmExamples, AuditedMiss, SeriesState, Signal
 from sidecar.model.interaction import Interaction, Stored
+from sidecar.model.times import DAY
 from sidecar.model.verdict import Verdict, values_of
-from sidecar.stats.drift import Rules, Series
+from sidecar.stats.drift import MONTH, Rules, Series
 from sidecar.stats.drift_baseline import Observation, context_of, slices_of
+from sidecar.stats.drift_bets import FAILURES, MISSES, SCORES
 from sidecar.stats.drift_explain import Drift
 from sidecar.stats.drift_watch import CheckNames, Scale, Watch, check_samples
 from sidecar.store import alarms, drift, interactions
@@ -21,6 +24,9 @@ from sidecar.store.database import Tx
 _EXAMPLES = 5
 _CANDIDATES = 24
 _ROLLOUT_SECONDS = 900  # for which replicas may still send verdicts of the judge that was replaced
+
+# How a service's false-alarm budget is split. The series of a signal share its part equally.
+_SHARES = {"score": 0.6, "check": 0.25, "miss_rate": 0.05, "judge": 0.1}
 
 
 class CheckedAnswer(NamedTuple):
@@ -220,3 +226,24 @@ def _examples(tx: Tx, candidates: Sequence[Candidate], change: Drift) -> dict[in
     ids = [each.id for each in sorted(inside or candidates, reverse=True)[:_EXAMPLES]]
     kept = {stored.id: stored.checked.interaction.trace_id for stored in interactions.get(tx, ids)}
     return {id_: kept[id_] for id_ in ids if id_ in kept}
+
+
+def rules_for(settings: DriftSettings) -> dict[Signal, Rules]:
+    kinds = {
+        "score": replace(SCORES, tolerance=settings.score_tolerance),
+        "check": replace(
+            FAILURES, tolerance=settings.check_tolerance, relative_tolerance=settings.check_relative_tolerance
+        ),
+        "miss_rate": MISSES,
+    }
+    signals: tuple[Signal, ...] = ("score", "check", "miss_rate")
+    return {
+        signal: Rules(kinds[signal], settings.false_alarms_per_month * _SHARES[signal], settings.baseline_days * DAY)
+        for signal in signals
+    }
+
+
+def chance_per_look(settings: DriftSettings, criteria: int) -> float:
+    """The false-alarm budget of one criterion in one scheduled re-judging."""
+    looks = max(MONTH / (settings.rejudge_hours * 3600), 1)
+    return settings.false_alarms_per_month * _SHARES["judge"] / (looks * criteria)

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from sidecar.model.golden_row import FIELDS, CaseFields
+from sidecar.model.golden import FIELDS, CaseFields
 from sidecar.model.text import by_word
 from sidecar.read import cells, columns
 from sidecar.read.rows import column_name

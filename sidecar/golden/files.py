@@ -8,8 +8,7 @@ from typing import BinaryIO
 
 from sidecar.golden.columns import COLUMNS, fields_of
 from sidecar.model.errors import UserError
-from sidecar.model.golden import GoldenCase
-from sidecar.model.golden_row import CaseFields, digest, unflatten, version_of
+from sidecar.model.golden import CaseFields, GoldenCase, digest, unflatten, version_of
 from sidecar.read.rows import Note, TableRow, located, log, read_rows
 
 MAX_ROWS = 100_000

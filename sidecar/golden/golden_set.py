@@ -3,24 +3,27 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from msgspec.structs import replace
 
 from sidecar.golden.balance import balance
 from sidecar.golden.columns import fields_of
-from sidecar.golden.edits import changed
 from sidecar.golden.files import FileCase, new_case, read_entries
 from sidecar.masking.masker import Masker
 from sidecar.model.errors import ConflictError, NotFoundError, UserError
 from sidecar.model.golden import (
     UNREVIEWED,
     Balance,
+    CaseFields,
     GoldenCase,
     GoldenImport,
     Selection,
+    calls_that_worked,
+    digest,
+    flatten,
+    unflatten,
 )
-from sidecar.model.golden_row import CaseFields, digest, flatten
 from sidecar.model.interaction import Checked
 from sidecar.model.metrics import OTHER, Sample
 from sidecar.read.rows import located
@@ -156,3 +159,30 @@ class GoldenSet:
         for rank, (service, cases) in enumerate(Counter(golden.sizes(tx)).most_common()):
             sizes[service if rank < MAX_SERVICES else OTHER] += cases
         return [Sample("golden_cases", (service,), cases) for service, cases in sizes.items()]
+
+
+def _same(old: Any, new: Any) -> bool:
+    """A spreadsheet changes line ends, and cannot tell empty text from none."""
+    if isinstance(old, str | None) and isinstance(new, str | None):
+        return (old or "").replace("\r\n", "\n").strip() == (new or "").replace("\r\n", "\n").strip()
+    return bool(old == new)
+
+
+def changed(old: StoredCase, fields: CaseFields, masker: Masker) -> StoredCase:
+    """`old` itself if the fields change nothing. Raises ValueError."""
+    before = flatten(old.case)
+    changes = {name: value for name, value in fields.items() if not _same(before.get(name), value)}
+    row = before | changes | {name: before.get(name) for name in ("source", "created_at")}
+    row["service"] = row["service"] or before["service"]
+    if row["label"] is None and changes.get("scores") and "label" not in changes:
+        raise ValueError("scores need a label, good or bad, beside them")
+    case = unflatten(row)
+    if changes.get("label") == "bad" and case.expected_tools == calls_that_worked(case.interaction):
+        case = replace(case, expected_tools=None)  # they were expected only because the answer was thought good
+    if case != old.case:
+        case = masker.case(case)
+    if case == old.case:
+        return old
+    after = flatten(case)
+    edited = {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
+    return StoredCase(case, old.edited | edited)

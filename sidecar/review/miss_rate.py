@@ -8,8 +8,8 @@ from sidecar.config.quality import ReviewSettings
 from sidecar.model.alarm import AuditedMiss
 from sidecar.model.figures import Confusion, Estimate
 from sidecar.model.metrics import Notice, Sample
+from sidecar.model.review import AuditedRate, Miss, StageTrust, Trust
 from sidecar.model.times import DAY
-from sidecar.model.trust import AuditedRate, Miss, StageTrust, Trust
 from sidecar.review import agreement, views
 from sidecar.review.strata import StageStrata, Window
 from sidecar.stats import missrate

@@ -25,10 +25,10 @@ from sidecar.model.review import (
     Review,
     State,
     TraceReview,
+    Trust,
 )
 from sidecar.model.text import clean
 from sidecar.model.times import DAY
-from sidecar.model.trust import Trust
 from sidecar.model.verdict import Judged
 from sidecar.review import agreement, evidence, inputs, views
 from sidecar.review.audit import AuditLane

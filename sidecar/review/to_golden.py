@@ -2,8 +2,7 @@
 
 from msgspec.structs import replace
 
-from sidecar.model.golden import Difficulty, GoldenCase, Label, calls_that_worked
-from sidecar.model.golden_row import flatten, unflatten
+from sidecar.model.golden import Difficulty, GoldenCase, Label, calls_that_worked, flatten, unflatten
 from sidecar.model.interaction import Interaction
 from sidecar.store import golden
 from sidecar.store.database import Tx

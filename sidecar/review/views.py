@@ -1,4 +1,6 @@
-"""Cases as people see them."""
+"""Cases as people see them, and which of them a page must not give away."""
+
+from collections.abc import Iterable
 
 from sidecar.model.review import Assignment, Case, CaseSummary, CaseView, Evidence, Findings, State
 from sidecar.review import arbitration
@@ -64,3 +66,15 @@ def revealed(tx: Tx, case: Case, now: float) -> CaseView:
         reviews=answered,
     )
     return CaseView(case.id, _state(case, now), assignment(evidence), findings)
+
+
+def withheld(tx: Tx, case_ids: Iterable[str], viewer: str | None) -> set[str]:
+    """Those that the queue could yet give the viewer for a blind review."""
+    found = set()
+    for case in cases.many(tx, case_ids).values():
+        # What someone had to settle alone goes to the first colleague who turns up.
+        if case.state != "done" or (case.unconfirmed and viewer):
+            mine = reviews.of_case(tx, case.id).get(viewer or "")
+            if mine is None or (mine.blind and mine.answer is None):
+                found.add(case.id)
+    return found

@@ -12,8 +12,7 @@ from sidecar.config.judge import JudgeSettings
 from sidecar.judge.judge import Judge
 from sidecar.model.interaction import Stored
 from sidecar.sampling import conversations, records
-from sidecar.sampling.budget import Ledger, Supply
-from sidecar.sampling.pacing import Pace
+from sidecar.sampling.budget import Ledger, Pace, Supply
 from sidecar.sampling.risk import RiskModel, Traits, traits_of
 from sidecar.sampling.sampler import Sampler, ServiceShare, backlog_limit
 from sidecar.store import judge_jobs, state

@@ -15,10 +15,9 @@ from sidecar.model.metrics import Notice, Sample
 from sidecar.model.times import DAY
 from sidecar.model.verdict import Judged, NoVerdict, ScoreEstimate, Verdict
 from sidecar.sampling import budget, notices, records
-from sidecar.sampling.budget import Ledger
+from sidecar.sampling.budget import Ledger, Pace
 from sidecar.sampling.drawing import Drawer, count_unjudgeable
 from sidecar.sampling.meter import BudgetMeter
-from sidecar.sampling.pacing import Pace
 from sidecar.sampling.records import JudgeState
 from sidecar.sampling.risk import RiskModel, traits_of
 from sidecar.sampling.sampler import ServiceShare

@@ -8,8 +8,7 @@ from sidecar.model.losses import JUDGE_ERRORS
 from sidecar.model.metrics import Notice
 from sidecar.model.times import DAY
 from sidecar.sampling import records
-from sidecar.sampling.budget import Ledger
-from sidecar.sampling.pacing import Pace
+from sidecar.sampling.budget import Ledger, Pace
 from sidecar.sampling.records import JudgeState
 from sidecar.sampling.sampler import ServiceShare
 from sidecar.store import counters, judge_jobs

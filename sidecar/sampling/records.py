@@ -5,8 +5,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from sidecar.model.verdict import NoVerdict
-from sidecar.sampling.budget import Ledger
-from sidecar.sampling.pacing import Pace
+from sidecar.sampling.budget import Ledger, Pace
 from sidecar.sampling.risk import RiskModel
 from sidecar.sampling.sampler import ServiceShare
 from sidecar.store import state

@@ -18,8 +18,7 @@ from msgspec import Struct
 from sidecar.config.judge import JudgeSettings
 from sidecar.model.interaction import DIMENSIONS, Record
 from sidecar.model.times import DAY
-from sidecar.sampling.budget import Ledger, Supply, amounts, burst_share
-from sidecar.sampling.pacing import Pace, affordable
+from sidecar.sampling.budget import Ledger, Pace, Supply, affordable, amounts, burst_share
 from sidecar.sampling.risk import RiskModel, Traits
 
 STALE_SECONDS = 1800.0

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from sidecar.model.calibration import Labelled
-from sidecar.model.golden import GoldenCase, Selection
-from sidecar.model.golden_row import digest, version_of
+from sidecar.model.golden import GoldenCase, Selection, digest, version_of
 from sidecar.model.interaction import Record
 from sidecar.model.text import clean
 from sidecar.store.codec import pack, unpack

@@ -12,8 +12,7 @@ from sidecar.calibration.calibrator import Calibrator
 from sidecar.golden.files import content_version
 from sidecar.golden.golden_set import GoldenSet, unreviewed_case
 from sidecar.model.errors import UserError
-from sidecar.model.golden import Difficulty, GoldenCase, Selection
-from sidecar.model.golden_row import CaseFields, flatten
+from sidecar.model.golden import CaseFields, Difficulty, GoldenCase, Selection, flatten
 from sidecar.model.times import DAY
 from sidecar.read.cells import moment
 from sidecar.review.reviewing import Reviewing

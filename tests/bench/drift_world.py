@@ -8,7 +8,7 @@ from itertools import accumulate
 from math import pi, sin, sqrt
 
 from sidecar.config.quality import DriftSettings
-from sidecar.drift.rules import chance_per_look, rules_for
+from sidecar.drift.tracker import chance_per_look, rules_for
 from sidecar.model.times import DAY
 from sidecar.stats.drift import Series
 from sidecar.stats.drift_baseline import context_of

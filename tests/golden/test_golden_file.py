@@ -9,7 +9,7 @@ from exporters.golden import FORMATS
 from sidecar.golden import files
 from sidecar.golden.files import read_cases
 from sidecar.model.errors import UserError
-from sidecar.model.golden_row import FIELDS
+from sidecar.model.golden import FIELDS
 from sidecar.model.interaction import Message, ToolCall
 from sidecar.store.golden import StoredCase, encoded
 from tests.support.golden import case, jsonl

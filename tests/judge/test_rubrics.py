@@ -2,7 +2,7 @@ import pytest
 from pydantic import ValidationError
 from typer.testing import CliRunner
 
-from sidecar.cli.rubrics import app
+from sidecar.cli.shipped import app
 from sidecar.config.judge import JudgeSettings
 from sidecar.judge.rubrics import known_rubrics, load_rubrics
 from sidecar.model.errors import UserError

@@ -3,7 +3,7 @@
 from sidecar.config import Settings
 from sidecar.config.judge import JudgeSettings
 from sidecar.gate.records import Attempt, Run, RunCase, Versions, status_of, summarise
-from sidecar.model.golden_row import unflatten
+from sidecar.model.golden import unflatten
 from sidecar.model.interaction import Interaction
 from sidecar.model.verdict import Score
 

@@ -4,9 +4,8 @@ import re
 from typing import Any
 
 from sidecar.model.spans import Attributes
-from sidecar.read.dialects.flattened import mark_drops
 from sidecar.read.dialects.messages import message
-from sidecar.read.dialects.payloads import read_parameters, read_request, read_response
+from sidecar.read.dialects.payloads import mark_drops, read_parameters, read_request, read_response
 from sidecar.read.dialects.words import is_hidden
 from sidecar.read.steps import ASIDE, CHAIN, MODEL, RETRIEVAL, TOOL, Call, ChatMessage, Step
 from sidecar.read.values import as_count, as_dict, as_label, as_list, first, indexed, is_cut, structure

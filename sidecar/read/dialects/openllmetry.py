@@ -2,8 +2,8 @@
 
 from sidecar.model.spans import Attributes
 from sidecar.read.dialects import genai
-from sidecar.read.dialects.flattened import mark_drops
 from sidecar.read.dialects.messages import message
+from sidecar.read.dialects.payloads import mark_drops
 from sidecar.read.steps import ASIDE, CHAIN, MODEL, OTHER, RETRIEVAL, TOOL, Call, ChatMessage, Step
 from sidecar.read.values import as_label, first, indexed
 

@@ -1,4 +1,4 @@
-"""The bodies of requests to model APIs and of their responses, which many dialects record whole."""
+"""What many dialects share: the whole bodies of requests to model APIs and of their responses, and flattened lists."""
 
 from functools import lru_cache
 from typing import Any
@@ -6,13 +6,16 @@ from typing import Any
 from sidecar.model.interaction import ToolSpec
 from sidecar.model.spans import Attributes
 from sidecar.read.dialects.messages import messages, text_of
-from sidecar.read.steps import Call
+from sidecar.read.steps import Call, Step
 from sidecar.read.values import as_count, as_dict, as_label, as_list, first, is_cut, parsed, storable, structure
 
 MAX_TOOLS = 512
 _MAX_REMEMBERED = 50_000  # characters of one list of tools
 _INPUT_TOKENS = ("input_tokens", "prompt_tokens", "input", "inputTokens", "prompt_token_count")
 _OUTPUT_TOKENS = ("output_tokens", "completion_tokens", "output", "outputTokens", "candidates_token_count")
+
+_FACT_KEYS = frozenset(("usage", "token_usage", "tokenUsage", "usage_metadata", "usageMetadata", "choices", "object"))
+_FACT_KEYS |= {"stop_reason", "stopReason", "done_reason", "finish_reason", "model_name", "candidates"}
 
 
 def read_request(call: Call, value: Any) -> None:
@@ -103,10 +106,6 @@ def _read_facts(call: Call, body: Attributes) -> None:
     read_usage(call, first(body, "usage", "token_usage", "tokenUsage", "usage_metadata", "usageMetadata"))
 
 
-_FACT_KEYS = frozenset(("usage", "token_usage", "tokenUsage", "usage_metadata", "usageMetadata", "choices", "object"))
-_FACT_KEYS |= {"stop_reason", "stopReason", "done_reason", "finish_reason", "model_name", "candidates"}
-
-
 def read_usage(call: Call, value: Any) -> None:
     if value is not None and call.input_tokens is None and (usage := as_dict(value)):
         call.input_tokens = as_count(first(usage, *_INPUT_TOKENS, "promptTokenCount"))
@@ -179,3 +178,17 @@ def whole_reply(value: Any) -> Call | None:
             call.answer = call.answer or (None if call.requests else "")
             return call
     return None
+
+
+def mark_drops(step: Step, call: Call, input_prefix: str) -> None:
+    """At its limit of attributes, an SDK drops either the first or the last ones."""
+    if not step.span.dropped:
+        return
+    call.input_cut = True
+    call.output_cut = call.output_cut or not any(said.text or said.requests for said in call.outputs)
+    if call.outputs and not next(reversed(step.attributes)).startswith(input_prefix):
+        return
+    listed = [key for key in step.attributes if key.startswith(input_prefix)]
+    if 2 * len(listed) > len(step.attributes) and any(key.startswith(f"{input_prefix}0.") for key in listed):
+        # The list itself was cut short, so its last user message is an old one.
+        call.inputs = [said for said in call.inputs if said.role == "system"]

@@ -10,7 +10,7 @@ from exporters.golden import FORMATS
 from sidecar.golden.golden_set import GoldenSet
 from sidecar.model.golden import GoldenCase, Selection
 from sidecar.model.text import clean
-from sidecar.review.blinding import withheld
+from sidecar.review.views import withheld
 from sidecar.store import cases, golden
 from sidecar.store.database import Database, Tx
 from sidecar.web.golden_api import Chosen

@@ -5,8 +5,8 @@ import time
 from fastapi import APIRouter, Request, Response
 
 from sidecar.calibration.calibrator import Calibrator
-from sidecar.review.blinding import withheld
 from sidecar.review.reviewing import Reviewing
+from sidecar.review.views import withheld
 from sidecar.store import alarms, golden, labels
 from sidecar.store.database import Database
 from sidecar.web.pages.overview import chosen_service

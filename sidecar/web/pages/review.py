@@ -11,8 +11,8 @@ from sidecar.model.errors import NotFoundError
 from sidecar.model.interaction import Record
 from sidecar.model.review import CaseFilter, Evidence, Findings
 from sidecar.review import evidence, inputs
-from sidecar.review.blinding import withheld
 from sidecar.review.reviewing import Reviewing
+from sidecar.review.views import withheld
 from sidecar.store import cases, golden, labels
 from sidecar.store.database import Database, Tx
 from sidecar.web.pages.golden import categories
