@@ -174,7 +174,8 @@ def unflatten(row: CaseFields) -> GoldenCase:
 
 def digest(case: GoldenCase) -> str:
     """Of what the case says, and not of when or how it came in."""
-    content = msgspec.structs.replace(case, created_at=0.0, source="import")
+    # Stored digests include the zero, which msgspec would leave out if it were the very object that is the default.
+    content = msgspec.structs.replace(case, created_at=float("0"), source="import")
     return sha256(msgspec.json.encode(content, order="deterministic")).hexdigest()[:32]
 
 

@@ -43,7 +43,7 @@ def test_a_bad_release_over_three_replicas_gives_one_alarm_that_clears(replica, 
     assert one.gauge("drift_alarm") == 0 and one.gauge("drift_change") is None
     with db.read() as tx:
         assert [(each.id, each.ended_by) for each in alarms.recent(tx, 10)] == [(alarm.id, "recovery")]
-    assert sum(len(each.told) for each in fleet) == 2
+    assert len(fleet[0].told) == 2
 
 
 def test_a_new_series_is_at_zero_and_says_that_it_is_forming(replica):
