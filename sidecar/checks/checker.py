@@ -16,6 +16,7 @@ from sidecar.checks.options import CheckSetup
 from sidecar.checks.refusal import refusal
 from sidecar.checks.repetition import repetition
 from sidecar.checks.risk import risk
+from sidecar.checks.signals import retrieval_match, unsupported
 from sidecar.checks.subject import Subject
 from sidecar.config.checks import CheckOptions, ChecksSettings, Override
 from sidecar.model.errors import UserError, where
@@ -107,7 +108,10 @@ class Checker:
                     passed.append(name)
                 elif outcome is not None:
                     failures.append(_failure(name, outcome, answer or "", options.settings.modes.get(name)))
-        return Checked(interaction, tuple(passed), tuple(failures), tuple(raised), risk(subject, failures))
+        novel, match = unsupported(subject, failures), retrieval_match(interaction)
+        return Checked(
+            interaction, tuple(passed), tuple(failures), tuple(raised), risk(subject, failures, novel), novel, match
+        )
 
     def _plan_for(self, service: str, route: str | None) -> _CheckPlan:
         overrides = self._settings.overrides

@@ -40,6 +40,11 @@ class MappingSettings(Section):
 
     slice_by: AttributeNames = Field((), max_length=8)
 
+    @property
+    def dimensions(self) -> tuple[str, ...]:
+        """Every name that traffic can be sliced by."""
+        return *DIMENSIONS, *self.slice_by
+
     @field_validator("slice_by")
     @classmethod
     def _not_built_in(cls, names: tuple[str, ...]) -> tuple[str, ...]:

@@ -21,6 +21,9 @@ OWN_TRACE_PREFIX = "9a7ec4ec"
 DIMENSIONS = {"model": "model", "route": "route", "prompt_version": "prompt_version", "release": "service_version"}
 dimensions_of = attrgetter(*DIMENSIONS.values())
 
+# The numbers that an answer has with no judge, and the direction in which each is worse.
+SIGNALS = {"unsupported": 1, "retrieval_match": -1, "latency": 1, "tokens": 1, "tool_calls": 1}
+
 # Why an answer is absent although the request did not fail.
 Gap = Literal["not_captured", "cut_telemetry", "open_tool_call"]
 
@@ -81,6 +84,7 @@ class Interaction(Record, frozen=True):
     # Unix seconds on the sender's clock, 0 if missing. They order the turns of a trace and move no window.
     started_at: float = 0.0
     ended_at: float = 0.0
+    cost: float | None = None  # of all its model calls, in US dollars
 
     @property
     def key(self) -> str:
@@ -120,6 +124,16 @@ class Checked(Record, frozen=True):
     failures: tuple[Failure, ...] = ()
     raised: tuple[str, ...] = ()
     risk: float = 0.0  # 0 to 1
+    # From 0 to 1, or None where nothing was fetched or retrieved to compare with.
+    unsupported: float | None = None
+    retrieval_match: float | None = None
+
+    @property
+    def signals(self) -> tuple[float | None, ...]:
+        """In the order of SIGNALS. None is one that this answer does not have."""
+        i = self.interaction
+        tokens = None if i.input_tokens is i.output_tokens is None else (i.input_tokens or 0) + (i.output_tokens or 0)
+        return self.unsupported, self.retrieval_match, i.latency_seconds, tokens, len(i.tool_calls)
 
     @property
     def flagged(self) -> bool:

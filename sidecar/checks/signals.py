@@ -1,0 +1,104 @@
+"""The signals that come from comparing texts: the answer with its sources, and the question with what was retrieved."""
+
+import math
+import re
+from collections.abc import Sequence
+from itertools import filterfalse, pairwise
+from operator import itemgetter
+
+from sidecar.checks.language import FUNCTION_WORDS
+from sidecar.checks.subject import Subject
+from sidecar.checks.words import UNSPACED, main_script, vocabulary, words
+from sidecar.masking.patterns import utf8
+from sidecar.model.interaction import Failure, Interaction
+
+_HALFWAY = 3.0  # the novelty at which `unsupported` is a half
+_PASSAGE = 10  # words
+_PASSAGE_OF_ONES = int.from_bytes(b"\1" * _PASSAGE)
+_QUESTION_CHARS = 400
+_SHORT = 60  # words
+# Words that frame an answer and claim nothing.
+_FILLER = frozenset().union(
+    *(FUNCTION_WORDS[name] for name in ("English", "Spanish", "French", "German", "Portuguese")),
+    vocabulary(
+        "being him us may might however therefore additionally furthermore moreover meanwhile overall thus although "
+        "though despite because since while whether either yet still even just only very such more most other others "
+        "another some any all both each several various many into over after before during between through within "
+        "without up out like including include includes first second next finally step steps following follow follows "
+        "here sure hope helps note based according given provided provide provides passage passages context text "
+        "article document documents source sources summary information answer question words mention mentions "
+        "mentioned states stated discusses describes highlights explains suggests indicates specific s t m d l ll ve "
+        "re "
+        "según pasaje pasajes selon laut passagen है हैं था थे थी का की के को में से पर और ने एक यह वह भी लिए अनुसार "
+        "गया जाता"
+    ),
+    (str(number).encode() for number in range(11)),
+)
+_UNSPACED_MARKS = re.compile(r"[\0-/:-@\[-`{-\xa0\u2000-\u206f\u3000-\u303f\uff01-\uff0f\uff1a-\uff20]")
+
+
+def unsupported(subject: Subject | None, failures: Sequence[Failure]) -> float | None:
+    """How much of the answer's wording is in none of its sources."""
+    if subject is None or not subject.evidence:
+        return None
+    novelty = _novel_characters(subject) if subject.script in UNSPACED else _novel_words(subject)
+    if any(failure.check == "refusal" for failure in failures):
+        novelty /= 4  # its words are about the documents, not from them
+    return novelty / (novelty + _HALFWAY)
+
+
+def retrieval_match(interaction: Interaction) -> float | None:
+    """The share of the question's words that the retrieved texts hold. A retrieval that found nothing has 0."""
+    if interaction.contexts is None or not interaction.input:
+        return None
+    question, found = interaction.input[:_QUESTION_CHARS].lower(), "\n".join(interaction.contexts).lower()
+    if (script := main_script(question)) in UNSPACED:
+        pairs = {part[at : at + 2] for part in _UNSPACED_MARKS.split(question) for at in range(len(part) - 1)}
+        return sum(map(found.__contains__, pairs)) / len(pairs) if pairs else None
+    stems = set(map(_stem(script), filterfalse(_FILLER.__contains__, words(question))))
+    return sum(map(utf8(found).__contains__, stems)) / len(stems) if stems else None
+
+
+def _stem(script: str) -> "itemgetter[slice]":
+    """Five letters are a stem in any language; other scripts take two or three bytes for a letter."""
+    return itemgetter(slice(5 if script == "Latin" else 12))
+
+
+def _novel_words(subject: Subject) -> float:
+    """Grows with the words that are not in the evidence, most when they stand together, as an invented claim's do."""
+    stem = _stem(subject.script)
+    evidence = words(subject.evidence)
+    content = list(map(stem, filterfalse(_FILLER.__contains__, subject.words)))
+    if not content:
+        return 0.0
+    novel = set(content)
+    distinct = len(novel)
+    novel.difference_update(map(stem, evidence))
+    score = len(novel) / math.sqrt(distinct) + _densest(bytes(map(novel.__contains__, content))) / 4
+    if len(subject.words) > _SHORT:
+        return score + 1  # about what its pairs would add
+    # A short answer has few words to go by. Known words in new pairs show facts put together in a new way.
+    pairs = set(pairwise(subject.words))
+    count = len(pairs) or 1
+    pairs.difference_update(pairwise(evidence))
+    return score + len(pairs) / math.sqrt(count) / 4
+
+
+def _densest(marks: bytes) -> int:
+    """The most ones in any passage. Read as a number and multiplied by 0x0101..., each byte is a passage's sum."""
+    return max((int.from_bytes(marks) * _PASSAGE_OF_ONES).to_bytes(len(marks) + _PASSAGE))
+
+
+def _novel_characters(subject: Subject) -> float:
+    """For scripts without spaces, a pair of characters stands in for a word."""
+    novel = set(_pairs(_UNSPACED_MARKS.sub("", subject.lower)))
+    distinct = len(novel) or 1
+    evidence = _UNSPACED_MARKS.sub("", subject.evidence)
+    novel.difference_update(_pairs(evidence), _pairs(evidence[1:]))
+    # Half of all pairs span two words, so any rewording makes new ones: squaring the share discounts those.
+    return (len(novel) / distinct) ** 2 * math.sqrt(min(distinct, 100))
+
+
+def _pairs(text: str) -> memoryview:
+    units = text.encode("utf-16-le", "replace")
+    return memoryview(units[: len(units) // 4 * 4]).cast("I")

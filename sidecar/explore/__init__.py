@@ -1,0 +1,1 @@
+"""Looks into the traffic: search, tables by slice, and comparisons."""

@@ -1,0 +1,27 @@
+import pytest
+
+from sidecar.checks.checker import Checker
+from sidecar.config.checks import ChecksSettings
+from sidecar.model.interaction import SIGNALS, ToolCall
+from tests.support.records import interaction
+
+ENGLISH = ("How long does a refund take?", "A refund takes five days, and never longer.", "Our shops open at nine.")
+CHINESE = ("退款需要多长时间？", "退款需要五天时间，不会更长。", "我们的门店早上九点开门。")
+
+
+def signals(**fields):
+    return dict(zip(SIGNALS, Checker(ChecksSettings()).run(interaction(**fields)).signals, strict=True))
+
+
+@pytest.mark.parametrize(("question", "fitting", "other"), [ENGLISH, CHINESE])
+def test_an_unrelated_document_matches_less_and_supports_less(question, fitting, other):
+    good, bad = (signals(input=question, output=fitting, contexts=(text,)) for text in (fitting, other))
+    assert good["retrieval_match"] > 0.5 > bad["retrieval_match"] == 0
+    assert good["unsupported"] == 0 < bad["unsupported"] < 1
+    assert signals(input=question, contexts=())["retrieval_match"] == 0
+
+
+def test_what_was_not_seen_is_no_signal():
+    assert signals() == dict.fromkeys(SIGNALS) | {"tool_calls": 0}
+    found = signals(latency_seconds=1.5, input_tokens=7, output_tokens=3, tool_calls=(ToolCall("find"),))
+    assert (found["latency"], found["tokens"], found["tool_calls"]) == (1.5, 10, 1)
