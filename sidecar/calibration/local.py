@@ -52,7 +52,7 @@ class LocalCalibration:
     def __init__(self, cases: Sequence[GoldenCase], settings: Settings, max_cases: int) -> None:
         usable = {case.id: case for case in cases if case.label and case.interaction.judgeable}
         if not usable:
-            raise UserError(f"{NO_CASES} Each row needs an output and a label.")
+            raise UserError(f"{NO_CASES} Each row needs a label and the text of an answer, and no error.")
         labelled = (Labelled(c.id, c.interaction.service, c.label_word == "bad", "") for c in usable.values())
         masker = Masker(settings.masking)
         chosen = [masker.case(usable[case.id]) for case in choose(labelled, max_cases)]

@@ -1,7 +1,6 @@
 """Reads a row of someone's golden set, whatever tool it came from: its interaction, and what people said of that."""
 
 from collections.abc import Callable
-from copy import copy
 from typing import Any
 
 import msgspec
@@ -9,7 +8,6 @@ import msgspec
 from sidecar.model.golden import FIELDS, CaseFields
 from sidecar.model.text import by_word
 from sidecar.read import cells, columns
-from sidecar.read.rows import column_name
 
 _OF_THE_INTERACTION = {field: names for field, names in columns.COLUMNS.items() if field != "id"}
 _OF_THE_CASE = {name: (name,) for name in sorted(FIELDS - _OF_THE_INTERACTION.keys())} | {
@@ -28,7 +26,6 @@ _OF_THE_CASE = {name: (name,) for name in sorted(FIELDS - _OF_THE_INTERACTION.ke
 }
 COLUMNS = _OF_THE_INTERACTION | _OF_THE_CASE
 
-_NESTS = ("vars", "additional_metadata", "metadata")  # promptfoo and DeepEval
 _REFERENCE_ASSERTIONS = ("equals", "factuality", "similar")
 _DIFFICULTIES = by_word(
     {
@@ -41,7 +38,7 @@ _DIFFICULTIES = by_word(
 
 def fields_of(row: CaseFields, *, exact: bool = False) -> tuple[CaseFields, set[str]]:
     """The fields that the row gives, and the columns that mean nothing to us. Raises ValueError."""
-    row = _unnested(row)
+    row = _with_reference(columns.unnested(row))
     seen, said = columns.cells_of(row, _OF_THE_INTERACTION), columns.cells_of(row, _OF_THE_CASE)
     given = msgspec.to_builtins(columns.fields_of(row, seen, exact=exact) | columns.read_cells(said, _READERS))
     for flag, if_set, if_not in (("bad", "bad", "good"), ("good", "good", "bad")):
@@ -52,23 +49,17 @@ def fields_of(row: CaseFields, *, exact: bool = False) -> tuple[CaseFields, set[
             given["label"] = word
     if (overall := given.pop("human_score", None)) is not None:
         given["scores"] = (given.get("scores") or {}) | {"overall": overall}
-    used = {cell.column for cell in (seen | said).values()}
+    used = {cell.column for cell in (seen | said).values()}.union(columns.NESTS)
     return given, {column for column in row.keys() - used if row[column] not in (None, "")}
 
 
-def _unnested(row: CaseFields) -> CaseFields:
-    flat = copy(row)
-    for nest in _NESTS:
-        if isinstance(inner := cells.nested(flat.get(nest)) if nest in flat else None, dict):
-            del flat[nest]
-            flat = {column_name(key): value for key, value in inner.items()} | flat
-    if isinstance(checks := flat.get("assert"), list):
-        for check in checks:
-            if isinstance(check, dict) and check.get("type") in _REFERENCE_ASSERTIONS:
-                flat.setdefault("reference_answer", check.get("value"))
-                del flat["assert"]
-                break
-    return flat
+def _with_reference(row: CaseFields) -> CaseFields:
+    """promptfoo has it in an assertion."""
+    checks = row.get("assert")
+    for check in checks if isinstance(checks, list) else ():
+        if isinstance(check, dict) and check.get("type") in _REFERENCE_ASSERTIONS:
+            return {"reference_answer": check.get("value")} | row | {"assert": None}
+    return row
 
 
 def _reference(value: Any) -> str | None:

@@ -47,7 +47,7 @@ def _entry(place: str, row: CaseFields, service: str | None) -> FileCase:
     fields, ignored = fields_of(row)
     if isinstance(row, TableRow):
         fields = {field: None if type(value) is str and not value.strip() else value for field, value in fields.items()}
-        if fields.get("label") and fields.get("input") and "output" in fields:
+        if fields.get("label") and fields.get("input") and "output" in fields and not fields.get("error"):
             fields["output"] = fields["output"] or ""  # what was labelled is an empty answer
         if not row.keys() >= _OUR_COLUMNS:  # only in our own export can a blank cell be one that someone cleared
             fields = {field: value for field, value in fields.items() if value is not None}
@@ -56,7 +56,9 @@ def _entry(place: str, row: CaseFields, service: str | None) -> FileCase:
     id_ = fields.pop("id", None)
     if id_ is None:
         if not fields.get("input"):
-            raise ValueError(f"there is no question. Name its column input; the columns are {', '.join(row)[:300]}")
+            raise ValueError(
+                f"there is no question. It goes in a column named input; the columns are {', '.join(row)[:300]}"
+            )
         identity = [fields.get(field) or None for field in ("service", "input", "history", "contexts", "output")]
         id_ = sha256(json.dumps(identity).encode()).hexdigest()[:16]
     if len(id_) > MAX_ID_CHARS or not id_.isprintable():

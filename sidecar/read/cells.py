@@ -15,7 +15,13 @@ T = TypeVar("T")
 _NOTHING = {"", "null", "none", "nan", "n/a", "na", "#n/a", "-", "\\n"}
 _OPENS_JSON = re.compile(r"""\[\s*["'“{\[\]]|\{\s*["'“}]""")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([,. \u00a0\u202f'])\d{3}(\1\d{3})*")
-FLAGS = by_word({"yes": "yes true y x 1 1.0", "no": "no false n 0 0.0"})
+# As databases and spreadsheets in several languages write them.
+FLAGS = by_word(
+    {
+        "yes": "yes true t y x 1 1.0 wahr vrai verdadero verdadeiro vero waar истина ja oui sí sim 是",
+        "no": "no false f n 0 0.0 falsch faux falso onwaar ложь nein non não 否",
+    }
+)
 VERDICTS = by_word(
     {"good": "good g pass passed correct ok approved accepted", "bad": "bad b fail failed incorrect wrong rejected"}
 )
@@ -38,7 +44,7 @@ def nested(value: Any) -> Any:
     """The list or object in a cell, as JSON or as pandas saves it; any other value as it is."""
     if isinstance(value, str) and _OPENS_JSON.match(value.strip()):
         if isinstance(found := parsed(value.strip()), str):
-            raise ValueError("it is not valid JSON")
+            raise ValueError('it is not valid JSON. Write a list as ["one", "two"]')
         value = found
     return storable(value) if isinstance(value, list | dict) else value
 

@@ -1,6 +1,7 @@
 """The one reader from a row to the fields of an Interaction: for logs, golden files and the replies of apps."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -11,11 +12,12 @@ from sidecar.model.interaction import Interaction, Message, ToolCall, ToolSpec
 from sidecar.read import cells
 from sidecar.read.dialects import deepeval
 from sidecar.read.dialects.functions import document
+from sidecar.read.dialects.logged import failure, whole_reply, whole_request
 from sidecar.read.dialects.messages import message, requests
-from sidecar.read.dialects.payloads import tool_specs, whole_reply
+from sidecar.read.dialects.payloads import output_schema, tool_specs
 from sidecar.read.dialects.words import finish_reason
-from sidecar.read.rows import column_name
-from sidecar.read.transcripts import calls_of, split_transcript, turns_of
+from sidecar.read.rows import TableRow, column_name
+from sidecar.read.transcripts import calls_of, split_transcript
 from sidecar.read.values import storable, structure
 
 Columns = Mapping[str, tuple[str, ...]]
@@ -23,7 +25,7 @@ Columns = Mapping[str, tuple[str, ...]]
 # Each field, and the columns that may hold it, best first.
 COLUMNS: Columns = {
     "id": ("id", "request_id"),
-    "input": ("input", "question", "user_input", "query", "user_message", "prompt"),
+    "input": ("input", "question", "user_input", "query", "user_message", "prompt", "request", "contents"),
     "output": ("output", "answer", "actual_output", "response", "completion", "reply"),
     "prompt": ("prompt",),
     "system_prompt": ("system_prompt", "system"),
@@ -38,9 +40,10 @@ COLUMNS: Columns = {
     **{name: (name,) for name in ("prompt_version", "service_version", "user_id", "attributes")},
     **{name: (name,) for name in ("expects_json", "output_schema")},
 }
+NESTS = ("vars", "additional_metadata", "metadata")  # as promptfoo and DeepEval have them
 _OUR_EXPORT = frozenset(("id", "difficulty", "source"))
 # Here "n/a" may be the very text.
-_FREE_TEXT = frozenset(("id", "input", "output", "prompt", "system_prompt", "category", "reference_answer", "notes"))
+_FREE_TEXT = frozenset(("id", "input", "output", "category", "reference_answer", "notes"))
 
 
 class Cell(NamedTuple):
@@ -53,6 +56,15 @@ def with_mapping(mapping: Mapping[str, str]) -> Columns:
     if unknown := mapping.keys() - COLUMNS.keys():
         raise UserError(f"--map has no field {min(unknown)}. The fields are {', '.join(COLUMNS)}.")
     return {**COLUMNS, **{field: (column,) for field, column in mapping.items()}}
+
+
+def unnested(row: dict[str, Any]) -> dict[str, Any]:
+    """With the keys of an object such as `metadata` as further columns."""
+    for nest in NESTS:
+        if nest in row and isinstance(inner := structure(row[nest]), dict):
+            row = copy(row)
+            row.update({name: value for key, value in inner.items() if (name := column_name(key)) not in row})
+    return row
 
 
 def cells_of(row: Mapping[str, Any], columns: Columns) -> dict[str, Cell]:
@@ -119,8 +131,14 @@ def fields_of(row: Mapping[str, Any], found: Mapping[str, Cell], *, exact: bool 
         fields["output"] = reply.answer
         added = {"finish_reason": reply.finish, "model": reply.model, "tool_calls": calls_of(reply.outputs)}
         added |= {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
-    if turns := turns_of(fields.get("input")):
-        fields["input"], fields["history"] = None, turns
+    elif error := failure(fields.get("output")):
+        fields["output"], added = None, {"error": error}
+    elif isinstance(row, TableRow) and fields.get("output") in ("NULL", "\\N"):
+        fields["output"] = None  # as databases export it
+    if request := whole_request(fields.get("input")):
+        fields["input"], (fields["history"], asked) = None, request
+        added["expects_json"], added["output_schema"] = output_schema(asked.response_format)
+        added |= {"system_prompt": asked.system, "tools": tool_specs(asked.tools)}
     for field in ("input", "output"):
         if fields.get(field) is not None:
             fields[field] = _said(fields[field])
@@ -128,7 +146,7 @@ def fields_of(row: Mapping[str, Any], found: Mapping[str, Cell], *, exact: bool 
         told = split_transcript(fields["history"], fields.get("input"), fields.get("output"))
         fields["history"] = told.pop("history")
         told["tool_calls"] += added.get("tool_calls", ())
-        added |= told
+        added |= {field: value for field, value in told.items() if value}
     return fields | {field: value for field, value in added.items() if value and not fields.get(field)}
 
 

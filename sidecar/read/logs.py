@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import Interaction
-from sidecar.read.columns import cells_of, fields_of, interaction_of, with_mapping
+from sidecar.read.columns import cells_of, fields_of, interaction_of, unnested, with_mapping
 from sidecar.read.rows import NoHeaderError, Rows, located, read_rows
 
 _ANSWER_WITHIN = 1000  # lines
@@ -19,6 +19,7 @@ def read_log(file: BinaryIO, name: str, mapping: Mapping[str, str]) -> Iterator[
     unseen = dict(mapping)
     answered = False
     for line, row in _rows(file, name, expect):
+        row = unnested(row)
         with located(f"{name}, line {line}"):
             if keys != tuple(row):  # rows mostly have the same columns, so the other fields are not looked for again
                 keys, columns = tuple(row), {field: known[field] for field in (*cells_of(row, known), "prompt")}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from sidecar.model.interaction import Interaction
 from sidecar.read.columns import COLUMNS, cells_of, fields_of, interaction_of, with_mapping
-from sidecar.read.dialects.payloads import whole_reply
+from sidecar.read.dialects.logged import whole_reply
 from sidecar.read.rows import column_name
 from sidecar.read.values import MAX_TEXT, parsed
 

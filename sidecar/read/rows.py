@@ -36,7 +36,11 @@ _UNIT = re.compile(
     r"|usd|eur|[%$€£¥-]",
     re.IGNORECASE,
 )
-_TOTAL = re.compile(r"((grand |sub-?)?totals?|sum(me)?|average|mean|gesamt|合计|总计|合計)( ?\(.*\))?:?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"((grand |sub-?)?total[es]?( g[eé]n[eé]?ral)?|sum|suma|summe|somme|average|mean|gesamt(ergebnis|summe)?|итого|"
+    r"[合总小][计計])( ?\(.*\))?:?",
+    re.IGNORECASE,
+)
 _FIGURE = re.compile(r"=[A-Z]+\(.*|[^\w\s]*\s?\d[\d\s.,']*\S{0,7}")
 
 
@@ -138,11 +142,12 @@ def _find_header(top: list[str], name: str, expect: set[str]) -> tuple[int, str]
     return -best[1], best[3]
 
 
-def _no_data(filled: list[str], width: int, is_first: bool) -> str | None:
-    if is_first and width > 1 and all(map(_UNIT.fullmatch, filled)):
+def _no_data(cells: list[str], filled: list[str], is_first: bool) -> str | None:
+    if is_first and len(cells) > 1 and all(map(_UNIT.fullmatch, filled)):
         return "units"
-    is_total = len(filled) < width and _TOTAL.fullmatch(filled[0]) and all(map(_FIGURE.fullmatch, filled[1:]))
-    return "totals" if is_total else None
+    is_named = bool(_TOTAL.fullmatch(filled[0]))
+    has_gaps = len(filled) < len(cells) if is_named else not is_first and not "".join(cells[:2]).strip()
+    return "totals" if has_gaps and all(map(_FIGURE.fullmatch, filled[is_named:])) else None
 
 
 def _csv_rows(lines: Iterator[str], name: str, expect: set[str], note: Note) -> Rows:
@@ -165,7 +170,7 @@ def _csv_rows(lines: Iterator[str], name: str, expect: set[str], note: Note) -> 
         line, is_first = skipped + reader.line_num + 1, True
         for cells in reader:
             filled = [cell for cell in map(str.strip, cells) if cell]
-            if filled and (kind := _no_data(filled, width, is_first)):
+            if filled and (kind := _no_data(cells + [""] * (width - len(cells)), filled, is_first)):
                 note(f"{name}, line {line}: passed over as a row of {kind}.")
             elif filled and cells != written:
                 is_first = False
@@ -185,6 +190,11 @@ def _csv_rows(lines: Iterator[str], name: str, expect: set[str], note: Note) -> 
         raise UserError(
             f'{name}, line {line}: broken CSV ({error}). Close each quoted cell, and write a quote inside it as "".'
         ) from None
+
+
+def _is_data_frame(value: dict[str, Any]) -> bool:
+    by_row = all(type(column) is dict and column and all(map(str.isdecimal, column)) for column in value.values())
+    return bool(value and by_row) or value.keys() in ({"columns", "index", "data"}, {"schema", "data"})
 
 
 class _JsonStream:
@@ -227,6 +237,8 @@ class _JsonStream:
         value = self._value()
         if not isinstance(value, dict):
             raise UserError(f'{self._name}, line {line}: each row must be a JSON object, such as {{"input": ...}}.')
+        if _is_data_frame(value):
+            raise UserError(f'{self._name}: this is a table in one object. In pandas, save it with orient="records".')
         return line, {column_name(key): cell for key, cell in value.items()}
 
     def _value(self) -> Any:

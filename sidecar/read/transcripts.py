@@ -1,5 +1,6 @@
 """Chat messages in a file, which hold the earlier turns and may end with the question and its answer."""
 
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,14 +8,6 @@ from sidecar.model.interaction import ToolCall
 from sidecar.read.dialects.messages import message, messages
 from sidecar.read.steps import ChatMessage, ToolResult, history_of
 from sidecar.read.values import occurs, storable, structure
-
-
-def turns_of(question: Any) -> list[dict[str, Any]] | None:
-    """The messages in a question's cell, if that is what it holds: a list of them, or a whole request."""
-    value = structure(question)
-    turns = value.get("messages", value.get("contents")) if isinstance(value, dict) else value
-    is_chat = turns and isinstance(turns, list) and all(isinstance(turn, dict) and "role" in turn for turn in turns)
-    return turns if is_chat else None
 
 
 def split_transcript(turns: Sequence[Any], question: str | None, answer: str | None) -> dict[str, Any]:
@@ -46,9 +39,11 @@ def _read(turn: Any) -> list[ChatMessage]:
 
 
 def calls_of(said: Sequence[ChatMessage]) -> tuple[ToolCall, ...]:
-    results = {result.id: result for each in said for result in each.results if result.id}
+    """Results that name no call are taken in order."""
+    results = [result for each in said for result in each.results]
+    by_id, in_order = {one.id: one for one in results if one.id}, deque(one for one in results if not one.id)
     calls = []
     for request in (request for each in said for request in each.requests):
-        result = results.get(request.id or "", ToolResult(None, None))
+        result = by_id.get(request.id or "") or (in_order.popleft() if in_order else ToolResult(None, None))
         calls.append(ToolCall(request.name, storable(structure(request.arguments)), result.text, result.error))
     return tuple(calls)

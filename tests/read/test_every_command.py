@@ -28,16 +28,38 @@ REPLIES = {
     "bedrock": {"output": {"message": {"role": "assistant", "content": [{"text": ANSWER}]}}, "stopReason": "end_turn"},
 }
 EARLIER = [{"role": "user", "content": "When?"}, {"role": "assistant", "content": "Which order?"}]
+REQUESTS = [
+    {"system": "Be brief.", "messages": EARLIER[:1]},
+    {"model": "m", "instructions": "Be brief.", "input": "When?"},
+    {
+        "inputBodyJson": {
+            "system": [{"text": "Be brief."}],
+            "messages": [{"role": "user", "content": [{"text": "When?"}]}],
+        }
+    },
+    {
+        "systemInstruction": {"parts": [{"text": "Be brief."}]},
+        "contents": [{"role": "user", "parts": [{"text": "When?"}]}],
+    },
+]
+STEPS = [
+    {"role": "assistant", "tool_calls": [{"function": {"name": "find", "arguments": '{"id": 7}'}}]},
+    {"role": "tool", "content": "Found."},
+    {"role": "assistant", "content": ANSWER},
+]
 BIG = 12345678901234567890123
 ROWS = [
     *(({"output": reply}, {"output": ANSWER, "finish_reason": "stop"}) for reply in REPLIES.values()),
-    *(({"error": word}, {"error": None}) for word in ("False", "NULL", "0", False)),
+    *(({"error": word}, {"error": None}) for word in ("False", "NULL", "0", False, "FALSCH", "f")),
     ({"latency_seconds": "1,5", "input_tokens": "1.200"}, {"latency_seconds": 1.5, "input_tokens": 1200}),
     ({"retrieval_context": "Ships daily.|Free returns."}, {"contexts": ("Ships daily.", "Free returns.")}),
     ({"contexts": "a | b"}, {"contexts": ("a | b",)}),
     ({"contexts": str(["It's free.", "Ships daily."])}, {"contexts": ("It's free.", "Ships daily.")}),
     ({"tool_calls": [{"name": "find", "args": {"id": BIG}}]}, {"tool_calls": (ToolCall("find", {"id": str(BIG)}),)}),
     ({"attributes": {"tenant": "acme", "tier": 2}}, {"attributes": {"tenant": "acme", "tier": "2"}}),
+    ({"output": {"status_code": 200, "body": REPLIES["chat"]}}, {"output": ANSWER}),
+    ({"output": STEPS}, {"output": ANSWER, "tool_calls": (ToolCall("find", {"id": 7}, "Found."),)}),
+    *(({"input": request}, {"input": "When?", "system_prompt": "Be brief."}) for request in REQUESTS),
     ({"history": EARLIER}, {"output": ANSWER, "history": tuple(Message(**turn) for turn in EARLIER)}),
     (
         {"input": [{"role": "system", "content": "Be brief."}, *EARLIER, {"role": "user", "content": "Mine."}]},
@@ -66,12 +88,36 @@ def test_a_row_is_read_alike_from_a_log_a_golden_file_and_a_reply(cells, expecte
     assert [{name: getattr(one, name) for name in expected} for one in found] == [expected] * 5
 
 
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (
+            {"output": {"error": {"message": "Slow down.", "type": "rate_limit"}}},
+            {"output": None, "error": "Slow down."},
+        ),
+        ({"output": {"promptFeedback": {"blockReason": "SAFETY"}}}, {"output": "", "finish_reason": "content_filter"}),
+        ({"output": {"error": {"message": "No such order."}}}, {"error": None}),
+        ({"output": "a", "metadata": {"model": "m", "input": "Not this."}}, {"model": "m", "input": "When?"}),
+    ],
+)
+def test_failures_and_metadata_are_read_alike(cells, expected):
+    found = both(json.dumps({"input": "When?"} | cells).encode(), "a.jsonl")
+    assert [{name: getattr(one, name) for name in expected} for one in found] == [expected] * 2
+
+
+def test_a_data_frame_in_one_object_is_refused_with_the_way_to_save_it():
+    with pytest.raises(UserError, match='orient="records"'):
+        both(b'{"input": {"0": "When?"}, "output": {"0": "Soon."}}', "a.json")
+
+
 @pytest.mark.parametrize("provider", REPLIES)
 def test_an_app_may_return_the_providers_reply_as_it_is(provider):
     assert read_reply(REPLIES[provider], {}).said.output == ANSWER
 
 
-@pytest.mark.parametrize("extra", ["Total,,3.5", "Grand total:,,=SUM(C2:C3)", "合计,,1200"])
+@pytest.mark.parametrize(
+    "extra", ["Total,,3.5", "Grand total:,,=SUM(C2:C3)", "合计,,1200", "Gesamtergebnis,,4", ",,30"]
+)
 def test_rows_of_units_and_totals_are_passed_over_with_a_note(extra, caplog):
     content = f"input,output,latency_ms\n,,(ms)\nTotal,It is 4.,2\n{extra}\n".encode()
     assert [one.output for one in both(content, "a.csv")] == ["It is 4."] * 2

@@ -157,29 +157,6 @@ def output_schema(response_format: Any) -> tuple[bool, dict[str, Any] | None]:
     return bool(schema) or wanted.get("type") in ("json", "json_object", "json_schema"), storable(schema) or None
 
 
-def whole_reply(value: Any) -> Call | None:
-    """A provider's reply, where a file or an app has one in place of the answer. An answer that is JSON is not one."""
-    match body := structure(value):
-        case (
-            {"choices": [{"message": dict()}, *_]}
-            | {"candidates": [{"content": {"parts": _}}, *_]}
-            | {"object": "response", "output": list()}
-            | {"output": {"message": {"role": "assistant"}}, "stopReason": _}
-            | {"message": {"role": "assistant", "content": _}}
-            | {"role": "assistant", "content": _}
-            | [{"role": "assistant", "content": _}]
-            | [{"type": "text", "text": str()} | {"type": "thinking", "thinking": _}, *_]
-            | [{"type": "reasoning", "summary": _}, *_]
-        ):
-            read_response(call := Call(), body)
-            call.settle(dropped=False)
-            # A turn that only calls tools is not an empty answer.
-            call.answer = text_of([said for said in call.outputs if said.role == "assistant"])
-            call.answer = call.answer or (None if call.requests else "")
-            return call
-    return None
-
-
 def mark_drops(step: Step, call: Call, input_prefix: str) -> None:
     """At its limit of attributes, an SDK drops either the first or the last ones."""
     if not step.span.dropped:
