@@ -4,6 +4,7 @@ These records are stored by field name: a new field needs a default, and a renam
 """
 
 import zlib
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -100,10 +101,31 @@ class Interaction(Record, frozen=True):
         named = zip(DIMENSIONS, dimensions_of(self), strict=True)
         return {name: value for name, value in named if value} | (self.attributes or {})
 
+    def value_of(self, dimension: str) -> str | None:
+        if field := DIMENSIONS.get(dimension):
+            return getattr(self, field) or None
+        return self.attributes.get(dimension) if self.attributes else None
+
     @property
     def question_hash(self) -> int:
         """Equal for repeats of one question, which are not independent evidence; 0 if it was not captured."""
         return zlib.crc32(self.input.encode()) if self.input else 0
+
+
+def values_by_dimension(batch: Sequence[Interaction], dimensions: Iterable[str]) -> dict[str, dict[str, int]]:
+    """How many of the batch have each value. A dimension that none of them has is left out."""
+    found = {}
+    for name in dimensions if batch else ():
+        if name in DIMENSIONS:
+            values = list(map(attrgetter(DIMENSIONS[name]), batch))
+        else:
+            values = [one.attributes.get(name) for one in batch if one.attributes]
+        counts: dict[str, int] = {}
+        for value in filter(None, values):
+            counts[value] = counts.get(value, 0) + 1
+        if counts:
+            found[name] = counts
+    return found
 
 
 class Failure(Record, frozen=True):
