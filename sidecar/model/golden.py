@@ -124,13 +124,15 @@ def calls_that_worked(interaction: Interaction) -> tuple[ToolCall, ...] | None:
 CaseFields = dict[str, Any]
 
 _CASE_FIELDS = tuple(name for name in GoldenCase.__struct_fields__ if name not in ("interaction", "label"))
-FIELDS = frozenset((*_CASE_FIELDS, "label", *_LABEL_FIELDS, *Interaction.__struct_fields__))
+# What an answer once cost says nothing of what is right, and a user's own column of that name may hold anything.
+FIELDS = frozenset((*_CASE_FIELDS, "label", *_LABEL_FIELDS, *Interaction.__struct_fields__)) - {"cost"}
 
 
 def flatten(case: GoldenCase) -> CaseFields:
     """What people read comes first and is always there. Any other field is left out while it has its default."""
     rest = msgspec.to_builtins(case)
     interaction, label = rest.pop("interaction"), rest.pop("label", {})
+    interaction.pop("cost", None)
     row = {
         "id": case.id,
         "service": case.interaction.service,

@@ -5,6 +5,7 @@ from sidecar.model.text import clean
 from sidecar.model.times import DAY
 from sidecar.read import content, labels
 from sidecar.read.dialects import langchain, vercel
+from sidecar.read.dialects.cost import cost_of
 from sidecar.read.dialects.facts import facts_of
 from sidecar.read.dialects.functions import documents
 from sidecar.read.dialects.payloads import output_schema, tool_specs
@@ -110,6 +111,7 @@ def compose(trace_id: str, turn: Turn, at: int, mapping: SpanMapping) -> Interac
         output_tokens=output_tokens,
         started_at=start / 1e9,
         ended_at=end / 1e9,
+        cost=cost_of(turn.calls, turn.steps),
     )
 
 
