@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from sidecar.config.judge import JudgeSettings
 from sidecar.judge.judge import Judge
-from sidecar.model.interaction import Stored
+from sidecar.model.interaction import DIMENSIONS, Stored, values_by_dimension
 from sidecar.sampling import conversations, records
 from sidecar.sampling.budget import Ledger, Pace, Supply
 from sidecar.sampling.risk import RiskModel, Traits, traits_of
@@ -32,10 +32,12 @@ def count_unjudgeable(tx: Tx, stored: Stored) -> None:
 class Drawer:
     """Called only inside writing transactions, which never overlap."""
 
-    def __init__(self, judge: Judge) -> None:
+    def __init__(self, judge: Judge, slice_by: Sequence[str]) -> None:
         self._judge = judge
         self._settings = judge.settings
         self._sampler = Sampler(judge.settings)
+        # A route is asked other questions than the rest, so it is no arm of a comparison.
+        self._rolled_out = [name for name in (*DIMENSIONS, *slice_by) if name != "route"]
         self._salt = b""
         self._supplies: dict[str, Supply] = {}
         self._supplied_at = float("-inf")
@@ -46,11 +48,11 @@ class Drawer:
 
     def draw(self, tx: Tx, batch: Sequence[Stored], now: float) -> bool:
         """Returns whether there is new work."""
-        groups: defaultdict[str, defaultdict[Traits, list[Stored]]] = defaultdict(lambda: defaultdict(list))
+        groups: defaultdict[str, list[Stored]] = defaultdict(list)
         for stored in batch:
             interaction = stored.checked.interaction
             if interaction.judgeable and (self._judge.conversation_criteria or self._has_criteria(stored)):
-                groups[interaction.service][traits_of(stored.checked)].append(stored)
+                groups[interaction.service].append(stored)
             else:
                 count_unjudgeable(tx, stored)
         if not groups:
@@ -58,7 +60,7 @@ class Drawer:
         if abs(now - self._supplied_at) >= _SUPPLY_SECONDS:
             self._take_stock(tx, now)
         self._sampler.pace = records.load(tx, Pace)
-        drawn = [job for service, kinds in groups.items() for job in self._of_service(tx, service, kinds, now)]
+        drawn = [job for service, own in groups.items() for job in self._of_service(tx, service, own, now)]
         records.save(tx, self._sampler.pace)
         drawn.sort(key=lambda job: job.interaction_id)
         if self._judge.conversation_criteria:
@@ -81,7 +83,7 @@ class Drawer:
             state.put(tx, "judge.salt", self._salt)
         self._supplies = take_stock(tx, self._settings, records.load(tx, Ledger), now)
 
-    def _of_service(self, tx: Tx, service: str, kinds: dict[Traits, list[Stored]], now: float) -> list[NewJob]:
+    def _of_service(self, tx: Tx, service: str, batch: Sequence[Stored], now: float) -> list[NewJob]:
         sampler = self._sampler
         if abs(now - self._refreshed_at.get(service, float("-inf"))) >= _MODEL_SECONDS:
             self._refreshed_at[service] = now
@@ -91,6 +93,11 @@ class Drawer:
             for criterion in self._judge.rubrics:
                 tx.count("criterion_failures_total", service, criterion, by=0)
         sampler.shares[service] = records.load(tx, ServiceShare, service)
+        values = values_by_dimension([stored.checked.interaction for stored in batch], self._rolled_out)
+        canaries = sampler.note_values(service, values, len(batch), now)
+        kinds: defaultdict[Traits, list[Stored]] = defaultdict(list)
+        for stored in batch:
+            kinds[traits_of(stored.checked, canaries)].append(stored)
         plan = sampler.plan(service, {traits: len(group) for traits, group in kinds.items()}, now, self._supplies)
         records.save(tx, sampler.shares[service], service)
 

@@ -34,14 +34,14 @@ _PRUNE_STEP = 500
 
 
 class Judging:
-    def __init__(self, db: Database, settings: JudgeSettings, labels: Labels) -> None:
+    def __init__(self, db: Database, settings: JudgeSettings, labels: Labels, slice_by: Sequence[str] = ()) -> None:
         load_rubrics(settings)  # a bad rubric stops the start even with no judge, since reviewers read them
         self._db = db
         self._settings = settings
         self._labels = labels
         self._board = Scoreboard(settings.score_window)
         self.judge = LlmJudge(settings) if settings.model else None
-        self._drawer = self.judge and Drawer(self.judge)
+        self._drawer = self.judge and Drawer(self.judge, slice_by)
         self.work_waits = threading.Event()
 
     def describe(self) -> str:
@@ -122,6 +122,10 @@ class Judging:
         # For review only: its weight counts conversations, and the estimates there count turns.
         is_odd = not isinstance(result, Verdict) or result.failed or result.split
         return Judged(stored, result, None) if is_odd else None
+
+    def is_reported(self, tx: Tx, result: Verdict | NoVerdict) -> bool:
+        """Whether it is a verdict of the judge version whose scores are on /metrics."""
+        return isinstance(result, Verdict) and result.version == records.load(tx, JudgeState).version
 
     def _count(self, tx: Tx, job: ClaimedJob, stored: Stored, verdict: Verdict) -> None:
         if job.kind != "conversation":

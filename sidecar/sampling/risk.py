@@ -4,12 +4,14 @@ It starts from the checks' risk, and adds a weight for each failed check and eac
 It only steers the sample, so a poor guess widens the intervals and biases nothing.
 """
 
+from collections.abc import Sequence
 from math import exp, log
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from sidecar.model.interaction import DIMENSIONS, Checked, dimensions_of
+from sidecar.sampling.canaries import Canary
 
 _MAX_FEATURES = 200
 _FIRST_DOUBT = 1.0  # the variance of a weight that has seen no verdict
@@ -22,11 +24,14 @@ class Traits(NamedTuple):
     risk: float = 0.0
     failed_checks: tuple[str, ...] = ()
     slices: tuple[str | None, ...] = (None,) * len(DIMENSIONS)  # the value of each dimension
+    canaries: tuple[Canary, ...] = ()  # those that it belongs to
 
 
-def traits_of(checked: Checked) -> Traits:
+def traits_of(checked: Checked, canaries: Sequence[Canary] = ()) -> Traits:
     failed = tuple([failure.check for failure in checked.failures]) if checked.failures else ()
-    return Traits(int(checked.risk * 50 + 0.5) / 50, failed, dimensions_of(checked.interaction))
+    seen = checked.interaction
+    own = tuple([canary for canary in canaries if seen.value_of(canary[0]) == canary[1]]) if canaries else ()
+    return Traits(int(checked.risk * 50 + 0.5) / 50, failed, dimensions_of(seen), own)
 
 
 def _features(traits: Traits) -> list[str]:

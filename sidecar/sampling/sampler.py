@@ -1,7 +1,8 @@
 """The probability with which each interaction goes to the judge. Pure, so it also runs on a simulated clock:
 
     sampler = Sampler(settings)
-    plan = sampler.plan("shop", {Traits(): 900, Traits(risk=0.6): 12}, now)
+    canaries = sampler.note_values("shop", {"release": {"1.4": 903, "1.5": 9}}, 912, now)
+    plan = sampler.plan("shop", {Traits(): 891, Traits(risk=0.6): 12, Traits(canaries=canaries): 9}, now)
     ...  # draw each interaction with plan.probabilities[its traits], and for each verdict:
     sampler.judged("shop", traits, failed, now)
 
@@ -13,12 +14,13 @@ from collections import defaultdict
 from collections.abc import Mapping
 from math import exp, log2
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from sidecar.config.judge import JudgeSettings
-from sidecar.model.interaction import DIMENSIONS, Record
+from sidecar.model.interaction import Record
 from sidecar.model.times import DAY
 from sidecar.sampling.budget import Ledger, Pace, Supply, affordable, amounts, burst_share
+from sidecar.sampling.canaries import Canaries, Canary, extra_chances
 from sidecar.sampling.risk import RiskModel, Traits
 
 STALE_SECONDS = 1800.0
@@ -27,15 +29,9 @@ _FLOOR = 0.3  # no interaction's probability is below this share of its service'
 _STEPS = 4  # priorities are rounded to this many steps for each doubling
 _MIX_MEMORY = 1000  # interactions
 _RATIO_MEMORY = 600.0  # seconds
-_NEW_RELEASE_STEPS = 2 * _STEPS
-_MAX_RELEASES = 32
+_CANARY_DAYS = 2  # a canary is owed this many days of `min_per_day`
 _MAX_BACKLOG = 50_000
 _LEAST_BACKLOG = 200
-
-
-class Release(Struct, array_like=True):
-    owed: float  # draws until it is no longer new
-    seen_at: float
 
 
 class ServiceShare(Struct):
@@ -44,7 +40,8 @@ class ServiceShare(Struct):
     at: float | None = None
     owed: float = 0.0  # draws toward `min_per_day`
     topped_up_at: float | None = None
-    releases: dict[str, Release] = {}
+    canaries: Canaries = field(default_factory=Canaries)
+    rate: float = 0.0  # at which the last batch was drawn, without what its canaries got on top
     mix: dict[int, float] = {}
     # Fading sums of interactions, of the draws that the settings wanted, and of those that the budget granted.
     seen: float = 0.0
@@ -68,6 +65,20 @@ class Sampler:
         self.models: defaultdict[str, RiskModel] = defaultdict(RiskModel)
         self._steps: defaultdict[str, dict[Traits, int]] = defaultdict(dict)
 
+    def note_values(
+        self, service: str, values: Mapping[str, Mapping[str, int]], size: int, now: float
+    ) -> tuple[Canary, ...]:
+        """Before `plan`: takes the counts of each dimension's values in the batch, and returns the canaries."""
+        share, daily = self.shares[service], self.settings.min_per_day
+        if not daily:
+            share.canaries = Canaries()
+            return ()
+        shipped = share.canaries.note(values, size, _CANARY_DAYS * daily, share.rate)
+        # Bounded, since an app may ship all day.
+        if shipped and share.at is not None and (share.topped_up_at is None or abs(now - share.topped_up_at) > DAY / 4):
+            share.owed, share.topped_up_at = max(share.owed, daily / 4), now
+        return tuple(share.canaries.shares())
+
     def plan(
         self, service: str, counts: Mapping[Traits, int], now: float, supplies: dict[str, Supply] | None = None
     ) -> Plan:
@@ -77,23 +88,27 @@ class Sampler:
         share = self.shares[service]
         size = sum(counts.values())
         elapsed = DAY if share.at is None else max(0.0, now - share.at)
-        new = self._new_releases(share, counts, now)
         wanted = self._wanted(share, size, elapsed, now)
         granted = self.pace.grant(service, wanted * size, supplies, now)
 
         steps = self._steps_of(service, counts)
-        if new:
-            steps = {traits: step + _NEW_RELEASE_STEPS * (traits in new) for traits, step in steps.items()}
         fade = exp(-size / _MIX_MEMORY)
         share.mix = {step: count * fade for step, count in share.mix.items() if count > 0.01}
         for traits, count in counts.items():
             share.mix[steps[traits]] = share.mix.get(steps[traits], 0.0) + count
-        by_step = _spread(wanted * granted, share.mix)
+        rate, canaries = wanted * granted, share.canaries.shares()
+        extras = extra_chances(canaries, rate) if rate < 1 else {}
+        # The canaries' draws come out of the service's own. Those that would pass a probability of 1 are not taken.
+        taken = sum([min(extra, 1 - rate) * canaries[canary] for canary, extra in extras.items()])
+        share.rate = rate - taken
+        by_step = _spread(share.rate, _FLOOR * rate, share.mix)
         probabilities = {traits: by_step[step] for traits, step in steps.items()}
+        for traits, count in counts.items() if extras else ():
+            if traits.canaries:
+                probabilities[traits] = min(1.0, probabilities[traits] + sum([extras[one] for one in traits.canaries]))
+                share.canaries.drew(traits.canaries, (probabilities[traits] - share.rate) * count)
 
         self.pace.spend(service, sum([probabilities[traits] * count for traits, count in counts.items()]), supplies)
-        for traits, release in new.items():
-            release.owed -= probabilities[traits] * counts[traits]
         fade = exp(-elapsed / _RATIO_MEMORY)
         share.seen = share.seen * fade + size
         share.wanted = share.wanted * fade + size * wanted
@@ -128,40 +143,11 @@ class Sampler:
         share.at, share.owed = now, max(0.0, owed - rate * size)
         return rate
 
-    def _new_releases(self, share: ServiceShare, counts: Mapping[Traits, int], now: float) -> dict[Traits, Release]:
-        """A model, prompt version or release is new until it has had a quarter of `min_per_day` draws."""
-        owed = self.settings.min_per_day / 4
-        found: dict[tuple[str | None, ...], Release | None] = {}
-        new = {}
-        for traits in counts if owed else ():
-            if (key := traits.slices) not in found:
-                shipped = [value or "" for name, value in zip(DIMENSIONS, key, strict=True) if name != "route"]
-                found[key] = _release(share, "|".join([value[:100] for value in shipped]), owed, now)
-            if (release := found[key]) and release.owed > 0:
-                new[traits] = release
-        return new
 
-
-def _release(share: ServiceShare, name: str, owed: float, now: float) -> Release | None:
-    """Bounded in number and in draws, since an app may put a new version on every request."""
-    if name not in share.releases:
-        if len(share.releases) >= _MAX_RELEASES:
-            oldest = min(share.releases, key=lambda other: share.releases[other].seen_at)
-            if share.releases[oldest].seen_at > now - DAY:
-                return None
-            del share.releases[oldest]
-        share.releases[name] = Release(owed, now)
-        if share.at is not None and (share.topped_up_at is None or now - share.topped_up_at > DAY / 4):
-            share.owed, share.topped_up_at = max(share.owed, owed), now
-    share.releases[name].seen_at = now
-    return share.releases[name]
-
-
-def _spread(rate: float, mix: dict[int, float]) -> dict[int, float]:
+def _spread(rate: float, floor: float, mix: dict[int, float]) -> dict[int, float]:
     """A probability for each step, so that traffic like `mix` is drawn at `rate`. What passes 1 goes to the others."""
     if rate >= 1:
         return dict.fromkeys(mix, 1.0)
-    floor = _FLOOR * rate
     draws = (rate - floor) * sum(mix.values())
     priorities = [(step, 2 ** (step / _STEPS)) for step in sorted(mix)]
     found, masses = {}, [0.0]

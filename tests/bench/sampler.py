@@ -1,6 +1,6 @@
 """Bias, coverage and yield of the sampler and the estimator, on a simulated clock.
 
-    python -m tests.bench.sampler [FOLDER_WITH_faith_ragtruth.jsonl.gz] [--runs 500]
+    python -m tests.bench.sampler [FOLDER_WITH_faith_ragtruth.jsonl.gz] [--runs 500] [--canaries]
 
 The sampler, the budget, the job queue with its shedding and the estimator are the product's own. The traffic and
 the judge are simulated, and the truth is the mean score of every interaction, drawn or not.
@@ -10,7 +10,11 @@ import argparse
 import gzip
 import json
 import sqlite3
-from dataclasses import dataclass
+import tempfile
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -23,12 +27,11 @@ from sidecar.sampling.drawing import take_stock
 from sidecar.sampling.sampler import Sampler
 from sidecar.stats.intervals import weighted_mean
 from sidecar.store import judge_jobs
-from sidecar.store.database import Tx, migrations
+from sidecar.store.database import Tx
+from sidecar.store.sqlite import Sqlite
 from tests.support.records import traits_with
 
 STEP = 60
-JUDGED_PER_STEP = 60
-SCHEMA = migrations(id="INTEGER PRIMARY KEY AUTOINCREMENT", blob="BLOB")["0002_judge"]
 
 
 @dataclass
@@ -40,6 +43,9 @@ class Traffic:
     bad: np.ndarray
     scores: np.ndarray
     ends: np.ndarray
+    # For some dimensions, each interaction's value as a number. A step lasts `seconds`.
+    values: dict = field(default_factory=dict)
+    seconds: int = 60
 
 
 def scored(rng, kinds, kind, bad, sizes):
@@ -60,25 +66,49 @@ def shop(rng, sizes, trouble):
     return scored(rng, kinds, 2 * route + flagged, bad, sizes)
 
 
+@cache
+def empty_store():
+    """A copy in memory, since each run needs a fresh one."""
+    copy = sqlite3.connect(":memory:")
+    with tempfile.TemporaryDirectory() as folder:
+        Sqlite(Path(folder, "sidecar.db"), "bench").close()
+        with closing(sqlite3.connect(Path(folder, "sidecar.db"))) as made:
+            made.backup(copy)
+    return copy
+
+
+def with_canaries(sampler, traffic, start, end, now):
+    """The kinds of a batch, each split by the canaries that it belongs to, and each interaction's index in them."""
+    columns = {name: column[start:end] for name, column in traffic.values.items()}
+    values = {
+        name: {str(value): count for value, count in Counter(column.tolist()).items()}
+        for name, column in columns.items()
+    }
+    kinds, kind = traffic.kinds, traffic.kind[start:end]
+    for name, value in sampler.note_values("shop", values, int(end - start), now):
+        codes, kind = np.unique(2 * kind + (columns[name] == int(value)), return_inverse=True)
+        kinds = [kinds[c // 2]._replace(canaries=kinds[c // 2].canaries + ((name, value),) * (c % 2)) for c in codes]
+    return kinds, kind
+
+
 def simulate(rng, settings, traffic, outage=()):
     """After each step, yields the verdicts so far as (interaction, weight), the queue's counts and the ledger."""
     connection = sqlite3.connect(":memory:")
-    for statement in SCHEMA:
-        connection.execute(statement)
+    empty_store().backup(connection)
     tx, sampler, verdicts, start = Tx(connection), Sampler(settings), [], 0
     for step, end in enumerate(traffic.ends):
-        now = float(step * STEP)
-        kind = traffic.kind[start:end]
-        counts = {traits: int(n) for traits, n in zip(traffic.kinds, np.bincount(kind), strict=False) if n}
+        now = float(step * traffic.seconds)
         supplies = take_stock(tx, settings, sampler.ledger, now)
-        if counts:
+        if end > start:
+            kinds, kind = with_canaries(sampler, traffic, start, end, now)
+            counts = {traits: int(n) for traits, n in zip(kinds, np.bincount(kind), strict=False) if n}
             plan = sampler.plan("shop", counts, now, supplies)
-            p = np.array([plan.probabilities.get(traits, 0) for traits in traffic.kinds])[kind]
+            p = np.array([plan.probabilities.get(traits, 0) for traits in kinds])[kind]
             drawn = np.flatnonzero(rng.random(len(p)) < p).tolist()
             judge_jobs.add(
                 tx, [judge_jobs.NewJob(start + i, "sample", "", "shop", p[i], rng.random(), None, now) for i in drawn]
             )
-        for job in judge_jobs.claim(tx, "bench", 0 if step in outage else JUDGED_PER_STEP, now):
+        for job in judge_jobs.claim(tx, "bench", 0 if step in outage else traffic.seconds, now):
             if not sampler.ledger.reply_cap(settings, "sample", 1500, now):
                 judge_jobs.release(tx, "bench")
                 break
@@ -201,10 +231,58 @@ def steering(runs, folder):
         )
 
 
+def rollout(rng, daily, dimension, others, steps, warm):
+    """After `warm` steps, 1% of the traffic gets the value -1 of `dimension`, and a further 15% of that goes bad."""
+    seconds = 300 if daily > 10**5 else 3600
+    sizes = rng.poisson(daily * seconds / 86_400, steps)
+    traffic, size = shop(rng, sizes, np.zeros(steps)), sizes.sum()
+    canary = (rng.random(size) < 0.01) & (np.arange(size) >= traffic.ends[warm - 1])
+    traffic = scored(rng, traffic.kinds, traffic.kind, traffic.bad | (canary & (rng.random(size) < 0.15)), sizes)
+    zipf = 1 / np.arange(1, 1001)
+    makers = {"tenant": lambda: rng.choice(1000, size, p=zipf / zipf.sum()), "request": lambda: np.arange(size)}
+    traffic.values = {dimension: np.zeros(size, int)} | {name: makers[name]() for name in others}
+    traffic.values[dimension][canary] = -1
+    traffic.seconds = seconds
+    return traffic, canary
+
+
+def canaries(runs):
+    """Under the default settings. The scores are those from the rollout to the canary's 250th verdict."""
+    print(f"\n{'':52}{'hours':>7}{'other arm':>10}{'bias':>17}{'covered':>9}{'of canary':>17}{'covered':>9}")
+    scenarios = {
+        "3,000 a day, release": (3000, "release", (), 400, 48),
+        "3 million a day, release": (3 * 10**6, "release", (), 400, 288),
+        "3 million a day, release, 1,000 tenants, request ids": (3 * 10**6, "release", ("tenant", "request"), 120, 36),
+        "3 million a day, a new tenant among 1,000": (3 * 10**6, "tenant", ("tenant",), 120, 36),
+    }
+    for seed, (name, (daily, *shape, warm)) in enumerate(scenarios.items()):
+        results = []
+        for run in range(runs):
+            rng = np.random.default_rng([200 + seed, run])
+            traffic, canary = rollout(rng, daily, *shape, warm)
+            start = traffic.ends[warm - 1]
+            for step, (verdicts, _, _) in enumerate(simulate(rng, JudgeSettings(), traffic)):  # noqa: B007
+                if len(own := [one for one in verdicts if canary[one[0]]]) >= 250:
+                    break
+            since, end = [one for one in verdicts if one[0] >= start], traffic.ends[step]
+            found, truth = estimate(traffic, own), traffic.scores[:end][canary[:end]].mean()
+            hours = (step + 1 - warm) * traffic.seconds / 3600 if len(own) >= 250 else np.inf
+            whole = against_truth(traffic, since, start, end)[:2]
+            of_canary = found.value - truth, found.lower <= truth <= found.upper
+            results.append((hours, len(since) - len(own), *whole, *of_canary))
+        (hours, other), means = np.median(results, axis=0)[:2], np.mean(np.array(results)[:, 2:], axis=0)
+        noise = np.std(np.array(results)[:, 2:], axis=0) / runs**0.5
+        scores = "".join(f"{means[at]:+9.4f} ±{noise[at]:.4f}{means[at + 1]:9.1%}" for at in (0, 2))
+        print(f"{name:52}{hours:7.1f}{other:10.0f}{scores}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--runs", type=int, default=500)
+    parser.add_argument("--canaries", action="store_true", help="Only the canaries, which get a tenth of the runs.")
     arguments = parser.parse_args()
-    accuracy(arguments.runs)
-    steering(arguments.runs, arguments.folder)
+    if not arguments.canaries:
+        accuracy(arguments.runs)
+        steering(arguments.runs, arguments.folder)
+    canaries(max(1, arguments.runs // 10))

@@ -103,22 +103,11 @@ def test_a_spike_lowers_the_rate_and_never_cuts_off_an_hour(rate):
     assert draws[-10]["shop"] == pytest.approx(5)
 
 
-def test_a_new_release_gets_a_larger_share_until_it_is_known():
-    sampler, old, new = Sampler(JudgeSettings(**RICH)), traits_with(release="1"), traits_with(release="2")
-    sampler.plan("shop", {old: 10_000}, 0)
-    plans = [sampler.plan("shop", {old: 950, new: 50}, 60 * minute).probabilities for minute in range(1, 20)]
-    assert plans[1][new] > 2 * plans[1][old]
-    assert plans[-1][new] == plans[-1][old] == pytest.approx(0.05, abs=1e-4)
-
-
-def test_a_new_version_on_every_request_is_bounded():
-    sampler = Sampler(JudgeSettings(**RICH))
-    kinds = [traits_with(prompt_version=str(n)) for n in range(10_000)]
-    assert sum(sampler.plan("shop", {kind: 1}, n).probabilities[kind] for n, kind in enumerate(kinds)) < 850
+def test_the_risk_model_is_bounded():
     model = RiskModel()
-    for kind in kinds[:300]:
-        model.learn(kind, False)
-    assert (len(sampler.shares["shop"].releases), len(model.weights)) == (32, 200)
+    for number in range(300):
+        model.learn(traits_with(prompt_version=str(number)), False)
+    assert len(model.weights) == 200
 
 
 def test_the_risk_model_finds_a_failing_route_and_notices_when_it_is_mended():

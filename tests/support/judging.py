@@ -8,10 +8,10 @@ from sidecar.store.labels import Labels
 
 
 class LiveJudge:
-    def __init__(self, db, **settings):
+    def __init__(self, db, slice_by=(), **settings):
         self.db = db
         self.judged = []
-        self.judging = Judging(db, JudgeSettings(**settings), Labels())
+        self.judging = Judging(db, JudgeSettings(**settings), Labels(), slice_by)
         self.running = []
 
     def start(self):
