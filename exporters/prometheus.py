@@ -3,12 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from sidecar.model.metrics import LATENCY_BOUNDS, METRICS, PREFIX, Sample
+from sidecar.model.metrics import APP_LATENCY_BOUNDS, LATENCY_BOUNDS, METRICS, PREFIX, Sample
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 _Series = defaultdict[str, dict[tuple[str, ...], float]]
@@ -34,6 +35,8 @@ class _Snapshot(Collector):
     def collect(self) -> Iterator[Metric]:
         if "judge_latency_calls_total" in self._series:
             yield self._latency()
+        if "app_latency_answers_total" in self._series:
+            yield self._app_latency()
         for name, metric in METRICS.items():
             if values := self._series.get(name):
                 kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
@@ -49,6 +52,17 @@ class _Snapshot(Collector):
         text = METRICS["judge_latency_seconds_total"].help
         return HistogramMetricFamily(PREFIX + "judge_latency_seconds", text, buckets=buckets, sum_value=seconds[()])
 
+    def _app_latency(self) -> Metric:
+        """An answer is stored in its own bucket alone, since each counter costs a row in every commit."""
+        answers = self._series.pop("app_latency_answers_total")
+        text = METRICS["app_latency_seconds_total"].help
+        family = HistogramMetricFamily(PREFIX + "app_latency_seconds", text, labels=["service"])
+        seconds = self._series.pop("app_latency_seconds_total", {})
+        for service in sorted({service for service, _ in answers}):
+            counts = accumulate(answers.get((service, bound), 0) for bound in APP_LATENCY_BOUNDS)
+            family.add_metric([service], list(zip(APP_LATENCY_BOUNDS, counts, strict=True)), seconds.get((service,), 0))
+        return family
+
 
 def render(samples: Sequence[Sample], services: Sequence[str] | None, checks: Sequence[str]) -> bytes:
     """Samples of one series are added up. `services` is None while the counters are unknown, and so not zero."""
@@ -57,4 +71,6 @@ def render(samples: Sequence[Sample], services: Sequence[str] | None, checks: Se
         if math.isfinite(sample.value):
             values = series[sample.name]
             values[sample.labels] = values.get(sample.labels, 0) + sample.value
+    for labels in series.get("slice_responses_total", {}):
+        series["slice_flagged_total"].setdefault(labels, 0)
     return generate_latest(_Snapshot(series))
