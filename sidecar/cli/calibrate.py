@@ -75,7 +75,8 @@ def calibrate(
         if _state(url, token).judge_version not in (None, judge.version):
             typer.echo("Warning: the judge in your settings is not the one that the sidecar runs.", err=True)
         content, name = call(url, token, "GET", "/api/golden", params={"service": service}).content, "golden.jsonl"
-    cases = [case for case in read_cases(io.BytesIO(content), name) if service in (None, case.interaction.service)]
+    cases = read_cases(io.BytesIO(content), name, settings.mapping.slice_by)
+    cases = [case for case in cases if service in (None, case.interaction.service)]
     bench = LocalCalibration(cases, settings, max_cases or (_FILE_CASES if file else settings.calibration.max_cases))
     if unusable := len(cases) - bench.available:
         typer.echo(f"Left out for want of an answer or a label: {unusable} of {len(cases)}.", err=True)

@@ -82,7 +82,7 @@ def _read(
             if name.endswith(".pb") or opening.startswith(_OTLP_KEYS):
                 _add_spans(buffered, name, traces)
             else:
-                yield from read_log(buffered, name, columns)
+                yield from read_log(buffered, name, columns, settings.mapping.slice_by)
     if traces:
         from sidecar.read.traces import TraceReader
 
@@ -129,6 +129,7 @@ def _json_line(name: str, checked: Checked, masker: Masker, names: Sequence[str]
         "contexts": read.contexts,
         "tool_calls": [{"name": c.name, "arguments": c.arguments, "error": c.error} for c in read.tool_calls],
         "model": read.model,
+        "slices": read.slices,
         "conversation_id": read.conversation_id,
         "finish_reason": read.finish_reason,
         "error": read.error,

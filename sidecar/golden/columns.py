@@ -1,6 +1,6 @@
 """Reads a row of someone's golden set, whatever tool it came from: its interaction, and what people said of that."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -36,10 +36,11 @@ _DIFFICULTIES = by_word(
 )
 
 
-def fields_of(row: CaseFields, *, exact: bool = False) -> tuple[CaseFields, set[str]]:
+def fields_of(row: CaseFields, slice_by: Sequence[str] = (), *, exact: bool = False) -> tuple[CaseFields, set[str]]:
     """The fields that the row gives, and the columns that mean nothing to us. Raises ValueError."""
     row = _with_reference(columns.unnested(row))
-    seen, said = columns.cells_of(row, _OF_THE_INTERACTION), columns.cells_of(row, _OF_THE_CASE)
+    seen = columns.cells_of(row, {**_OF_THE_INTERACTION, **columns.slice_columns(slice_by)})
+    said = columns.cells_of(row, _OF_THE_CASE)
     given = msgspec.to_builtins(columns.fields_of(row, seen, exact=exact) | columns.read_cells(said, _READERS))
     for flag, if_set, if_not in (("bad", "bad", "good"), ("good", "good", "bad")):
         if (value := given.pop(flag, None)) is not None:
@@ -49,7 +50,8 @@ def fields_of(row: CaseFields, *, exact: bool = False) -> tuple[CaseFields, set[
             given["label"] = word
     if (overall := given.pop("human_score", None)) is not None:
         given["scores"] = (given.get("scores") or {}) | {"overall": overall}
-    used = {cell.column for cell in (seen | said).values()}.union(columns.NESTS)
+    used = {name for cell in (seen | said).values() for name in (cell.column, cell.column.split(".")[0])}
+    used.update(columns.NESTS)
     return given, {column for column in row.keys() - used if row[column] not in (None, "")}
 
 

@@ -1,7 +1,7 @@
 """Golden sets and labels in JSONL, JSON and CSV files."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import BinaryIO
@@ -29,22 +29,24 @@ class FileCase:
     is_copy: bool  # from our export for another tool, which leaves too much out to update a case from
 
 
-def read_entries(file: BinaryIO, name: str, service: str | None = None, note: Note = log.warning) -> list[FileCase]:
+def read_entries(
+    file: BinaryIO, name: str, service: str | None = None, note: Note = log.warning, slice_by: Sequence[str] = ()
+) -> list[FileCase]:
     """`service` is for the rows that name none. A row that is repeated counts once."""
     entries: dict[str, FileCase] = {}
     for count, (line, row) in enumerate(read_rows(file, name, _HEADER, note), 1):
         if count > MAX_ROWS:
             raise UserError(f"{name} has more than {MAX_ROWS:,} rows. Split it.")
         with located(place := f"{name}, line {line}"):
-            entry = _entry(place, row, service)
+            entry = _entry(place, row, service, slice_by)
             first = entries.setdefault(entry.id, entry)
             if first.fields != entry.fields:
                 raise ValueError(f"this is the same case as in {first.place}, with other values. Give each its own id")
     return list(entries.values())
 
 
-def _entry(place: str, row: CaseFields, service: str | None) -> FileCase:
-    fields, ignored = fields_of(row)
+def _entry(place: str, row: CaseFields, service: str | None, slice_by: Sequence[str]) -> FileCase:
+    fields, ignored = fields_of(row, slice_by)
     if isinstance(row, TableRow):
         fields = {field: None if type(value) is str and not value.strip() else value for field, value in fields.items()}
         if fields.get("label") and fields.get("input") and "output" in fields and not fields.get("error"):
@@ -60,6 +62,8 @@ def _entry(place: str, row: CaseFields, service: str | None) -> FileCase:
                 f"there is no question. It goes in a column named input; the columns are {', '.join(row)[:300]}"
             )
         identity = [fields.get(field) or None for field in ("service", "input", "history", "contexts", "output")]
+        # Two tenants may ask the same question.
+        identity += sorted(pair for pair in (fields.get("attributes") or {}).items() if pair[0] in slice_by)
         id_ = sha256(json.dumps(identity).encode()).hexdigest()[:16]
     if len(id_) > MAX_ID_CHARS or not id_.isprintable():
         raise ValueError(f"an id is one line of at most {MAX_ID_CHARS} characters")
@@ -79,10 +83,10 @@ def new_case(entry: FileCase) -> GoldenCase:
     return unflatten({"id": entry.id, "service": DEFAULT_SERVICE, "difficulty": difficulty} | fields)
 
 
-def read_cases(file: BinaryIO, name: str) -> list[GoldenCase]:
+def read_cases(file: BinaryIO, name: str, slice_by: Sequence[str] = ()) -> list[GoldenCase]:
     """The cases that are not retired, in the file's order. Their text is not masked."""
     cases = []
-    for entry in read_entries(file, name):
+    for entry in read_entries(file, name, slice_by=slice_by):
         with located(entry.place):
             cases.append(new_case(entry))
     return [case for case in cases if not case.retired]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, BinaryIO
 
 from msgspec.structs import replace
@@ -48,7 +48,8 @@ def unreviewed_case(checked: Checked) -> GoldenCase:
 
 
 class GoldenSet:
-    def __init__(self, db: Database, masker: Masker) -> None:
+    def __init__(self, db: Database, masker: Masker, slice_by: Sequence[str] = ()) -> None:
+        self._slice_by = slice_by
         self._db = db
         self._masker = masker
 
@@ -88,7 +89,7 @@ class GoldenSet:
     ) -> GoldenImport:
         """All or nothing. The slow work comes before the transaction, which ingestion waits for."""
         notes: list[str] = []
-        entries = read_entries(file, name, service, notes.append)
+        entries = read_entries(file, name, service, notes.append, self._slice_by)
         if not entries:
             raise UserError(f"{name} has no rows.")
         ids = [entry.id if _OUR_ID.fullmatch(entry.id) else self._masker.identifier(entry.id) for entry in entries]
@@ -138,6 +139,8 @@ class GoldenSet:
         if entry.is_copy or (stale and not entry.fields.get("label")):
             return old
         given = {"label": entry.fields["label"]} if stale else entry.fields
+        if given.get("attributes") and "created_at" not in given:  # only our own export has all of a case's slices
+            given = given | {"attributes": (old.case.interaction.attributes or {}) | given["attributes"]}
         new = changed(old, given, self._masker)
         # Two unrelated files may both count their rows from 1.
         other_question = new.case.interaction.input != old.case.interaction.input

@@ -1,6 +1,6 @@
 """The one reader from a row to the fields of an Interaction: for logs, golden files and the replies of apps."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from sidecar.model.errors import UserError
-from sidecar.model.interaction import Interaction, Message, ToolCall, ToolSpec
+from sidecar.model.interaction import DIMENSIONS, Interaction, Message, ToolCall, ToolSpec
 from sidecar.read import cells
 from sidecar.read.dialects import deepeval
 from sidecar.read.dialects.functions import document
@@ -37,10 +37,12 @@ COLUMNS: Columns = {
     "input_tokens": ("input_tokens", "prompt_tokens"),
     "output_tokens": ("output_tokens", "completion_tokens"),
     **{name: (name,) for name in ("tools", "trace_id", "service", "route", "model", "error", "latency_seconds")},
-    **{name: (name,) for name in ("prompt_version", "service_version", "user_id", "attributes")},
+    "service_version": ("service_version", "release"),
+    **{name: (name,) for name in ("prompt_version", "user_id", "attributes")},
     **{name: (name,) for name in ("expects_json", "output_schema")},
 }
 NESTS = ("vars", "additional_metadata", "metadata")  # as promptfoo and DeepEval have them
+_SLICE = "slice."  # and the name of an attribute, as a field
 _OUR_EXPORT = frozenset(("id", "difficulty", "source"))
 # Here "n/a" may be the very text.
 _FREE_TEXT = frozenset(("id", "input", "output", "category", "reference_answer", "notes"))
@@ -51,11 +53,23 @@ class Cell(NamedTuple):
     value: Any
 
 
-def with_mapping(mapping: Mapping[str, str]) -> Columns:
+def slice_columns(slice_by: Iterable[str]) -> Columns:
+    return {_SLICE + name: (name, name.replace(".", "_")) for name in slice_by}
+
+
+def by_field(mapping: Mapping[str, str], slice_by: Iterable[str]) -> dict[str, str]:
+    """`--map` may also name a field as the slice that it is."""
+    fields = {name: _SLICE + name for name in slice_by if name not in COLUMNS} | DIMENSIONS
+    return {fields.get(name, name): column for name, column in mapping.items()}
+
+
+def with_mapping(mapping: Mapping[str, str], slice_by: Iterable[str] = ()) -> Columns:
     """`mapping` gives the column of a field, with dots to reach into nested objects."""
-    if unknown := mapping.keys() - COLUMNS.keys():
-        raise UserError(f"--map has no field {min(unknown)}. The fields are {', '.join(COLUMNS)}.")
-    return {**COLUMNS, **{field: (column,) for field, column in mapping.items()}}
+    known, mapping = {**COLUMNS, **slice_columns(slice_by)}, by_field(mapping, slice_by)
+    if unknown := mapping.keys() - known.keys():
+        fields = ", ".join(COLUMNS)
+        raise UserError(f"--map has no field {min(unknown)}. The fields are {fields}, and those in mapping.slice_by.")
+    return {**known, **{field: (column,) for field, column in mapping.items()}}
 
 
 def unnested(row: dict[str, Any]) -> dict[str, Any]:
@@ -124,8 +138,8 @@ def fields_of(row: Mapping[str, Any], found: Mapping[str, Cell], *, exact: bool 
         "latency_seconds": partial(cells.number, decimal_comma=getattr(row, "decimal_comma", False)),
     }
     if exact or row.keys() >= _OUR_EXPORT:
-        return read_cells(found, readers | _EXACT_READERS)
-    fields = read_cells(found, readers)
+        return _with_slices(read_cells(found, readers | _EXACT_READERS))
+    fields = _with_slices(read_cells(found, readers))
     added: dict[str, Any] = {}
     if reply := whole_reply(fields.get("output")):
         fields["output"] = reply.answer
@@ -148,6 +162,14 @@ def fields_of(row: Mapping[str, Any], found: Mapping[str, Cell], *, exact: bool 
         told["tool_calls"] += added.get("tool_calls", ())
         added |= {field: value for field, value in told.items() if value}
     return fields | {field: value for field, value in added.items() if value and not fields.get(field)}
+
+
+def _with_slices(fields: dict[str, Any]) -> dict[str, Any]:
+    """A slice's own column wins over the column `attributes`."""
+    for field in [field for field in fields if field.startswith(_SLICE)]:
+        if value := fields.pop(field):
+            fields["attributes"] = (fields.get("attributes") or {}) | {field.removeprefix(_SLICE): value}
+    return fields
 
 
 def interaction_of(fields: Mapping[str, Any]) -> Interaction:

@@ -1,22 +1,24 @@
 """Log files, with an interaction on each row."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import Interaction
-from sidecar.read.columns import cells_of, fields_of, interaction_of, unnested, with_mapping
+from sidecar.read.columns import by_field, cells_of, fields_of, interaction_of, unnested, with_mapping
 from sidecar.read.rows import NoHeaderError, Rows, located, read_rows
 
 _ANSWER_WITHIN = 1000  # lines
 
 
-def read_log(file: BinaryIO, name: str, mapping: Mapping[str, str]) -> Iterator[tuple[str, Interaction]]:
+def read_log(
+    file: BinaryIO, name: str, mapping: Mapping[str, str], slice_by: Sequence[str] = ()
+) -> Iterator[tuple[str, Interaction]]:
     """Yield each row's id (its file and line, if it has none) and its interaction."""
-    known = columns = with_mapping(mapping)
+    known = columns = with_mapping(mapping, slice_by)
     expect = [part for column in known["input"] + known["output"] for part in (column, column.split(".")[0])]
     keys: tuple[str, ...] | None = None
-    unseen = dict(mapping)
+    unseen = by_field(mapping, slice_by)
     answered = False
     for line, row in _rows(file, name, expect):
         row = unnested(row)
