@@ -11,10 +11,12 @@ from sidecar.model.losses import reasons_of
 
 PREFIX = "llm_quality_"
 OTHER = "other"  # stands for the label values past the cap
+UNNAMED = "(other)"  # the same for slices, where "other" may well be a value of the app's own
 
 STAGES = ("checks", "judge", "pipeline")
 JUDGE_PURPOSES = ("sample", "complaint", "conversation", "calibration")
 LATENCY_BOUNDS = ("0.5", "1.0", "2.5", "5.0", "10.0", "30.0", "60.0", "+Inf")
+APP_LATENCY_BOUNDS = ("0.25", "0.5", "1.0", "2.0", "3.0", "5.0", "7.5", "10.0", "15.0", "30.0", "60.0", "180.0", "+Inf")
 
 
 class Metric(Record, frozen=True):
@@ -89,6 +91,18 @@ METRICS: dict[str, Metric] = {
     "score_weight_total": _metric("service model criterion", "Sum of the weights, each 1/p.", hourly=True),
     "release_score_weighted_total": _metric("service release criterion", "Sum of score times weight."),
     "release_score_weight_total": _metric("service release criterion", "Sum of the weights, each 1/p."),
+    # Slices
+    "slice_responses_total": _metric("service dimension value", "Interactions checked."),
+    "slice_flagged_total": _metric("service dimension value", "Interactions that failed a check that flags."),
+    "slice_score_weighted_total": _metric("service dimension value criterion", "Sum of score times weight."),
+    "slice_score_weight_total": _metric("service dimension value criterion", "Sum of the weights, each 1/p."),
+    # The app's usage. The first two are exported as the histogram app_latency_seconds.
+    "app_latency_answers_total": _metric("service le", "Time from a request to its answer.", APP_LATENCY_BOUNDS),
+    "app_latency_seconds_total": _metric("service", "Time from a request to its answer."),
+    "app_tokens_total": _metric("service kind", "Tokens that the app's model calls used.", ("input", "output")),
+    "app_tool_calls_total": _metric("service", "Tool calls that the app made."),
+    "app_cost_dollars_total": _metric("service", "Cost of the app's model calls, where it is known."),
+    "app_priced_total": _metric("service", "Interactions whose cost is known."),
     # Review
     "queued_total": _metric("service kind", "Interactions sent to triage, by their first check or criterion."),
     "queue_dropped_total": _metric("service", "Triage entries dropped because the queue was full."),
@@ -120,6 +134,7 @@ METRICS: dict[str, Metric] = {
     "job_failures_total": _metric("task", "Runs of a scheduled job that raised."),
     "outbound_failures_total": _metric("target", "Messages given up on.", ("webhook", "events")),
 }
+SLICE_COUNTERS = tuple(name for name, metric in METRICS.items() if "dimension" in metric.labels)
 
 
 class Sample(Record, frozen=True):

@@ -15,6 +15,7 @@ from sidecar.review.reviewing import Reviewing
 from sidecar.sampling.judging import Judging
 from sidecar.service.outbound import EventSender
 from sidecar.service.recorder import Recorder
+from sidecar.service.traffic import TrafficMetrics
 from sidecar.store import drift
 from sidecar.store.database import Database, Tx
 from sidecar.store.judge_jobs import ClaimedJob
@@ -28,11 +29,13 @@ class Stages:
     monitor: Monitor
     reviewing: Reviewing
     events: EventSender | None
+    traffic: TrafficMetrics
 
     def take_answers(self, tx: Tx, batch: Sequence[Checked], ends: Mapping[str, float], now: float) -> None:
         """The hot path: each stage runs a few statements for a batch, not one for each answer."""
         if not (stored := self.recorder.record(tx, batch, ends, now)):
             return
+        self.traffic.add_answers(tx, stored, now)
         self.judging.draw(tx, stored, now)
         self.monitor.note_answers(stored, now)
         self.reviewing.add_answers(tx, stored, now)
@@ -43,6 +46,8 @@ class Stages:
         """A judge job has ended, with a verdict or for good without one."""
         if not (judged := self.judging.record(tx, job, stored, result, now)):
             return
+        if self.judging.is_reported(tx, result):
+            self.traffic.add_verdict(tx, judged, now)
         self.reviewing.add_verdict(tx, judged, now)
         examples = self.monitor.test_verdict(tx, judged, now)  # raises and ends alarms
         self.reviewing.promote(tx, examples, now)

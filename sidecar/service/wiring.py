@@ -28,6 +28,7 @@ from sidecar.service.pipeline import Pipeline
 from sidecar.service.recorder import Recorder
 from sidecar.service.retention import Retention
 from sidecar.service.stages import Stages
+from sidecar.service.traffic import TrafficMetrics
 from sidecar.store.database import Database, StoreUnavailableError
 from sidecar.store.folder import DataFolder
 from sidecar.store.labels import Labels
@@ -53,10 +54,12 @@ class Sidecar:
         labels = Labels(settings.ingest.max_label_values)
         self.db = db = folder.open(settings.database_url.get_secret_value() if settings.database_url else None)
 
-        self.judging = Judging(db, settings.judge, labels)
+        self.judging = Judging(db, settings.judge, labels, settings.mapping.slice_by)
+        criteria = len(self.judging.judge.turn_criteria) if self.judging.judge else 0
+        self.traffic = TrafficMetrics(db, settings.mapping.dimensions, settings.ingest.max_label_values, criteria)
         self.monitor = Monitor(db, settings, self.judging)
         self.reviewing = Reviewing(db, settings, self.judging, masker)
-        self.golden_set = GoldenSet(db, masker)
+        self.golden_set = GoldenSet(db, masker, settings.mapping.slice_by)
         self.calibrator = Calibrator(db, settings, self.judging, checker, masker)
         self.retention = Retention(db, settings.retention)
         self.events = _event_sender(db, settings.events)
@@ -65,7 +68,9 @@ class Sidecar:
 
         assembler = Assembler(folder.path / "spool", settings.ingest, time.monotonic())
         self.intake = Intake(assembler, settings.ingest, db.unsaved)
-        self.stages = Stages(db, Recorder(labels), self.judging, self.monitor, self.reviewing, self.events)
+        self.stages = Stages(
+            db, Recorder(labels), self.judging, self.monitor, self.reviewing, self.events, self.traffic
+        )
         self.pipeline = Pipeline(
             db=db,
             assembler=assembler,
@@ -99,6 +104,7 @@ class Sidecar:
         jobs = [
             Job("drift_checks", 2, self.stages.test_checks, shared=False),
             Job("drift_misses", 300, self.stages.test_misses),
+            Job("slice_names", 60, self.traffic.choose_names, shared=False),
             Job("retention", 30, self.retention.prune),
             Job("prune_verdicts", 300, self.judging.prune),
             Job("review_prune", HOUR, self.reviewing.prune),

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import json
@@ -92,6 +92,16 @@ def fold_instances(tx: "Tx", before: float) -> None:
     """Merge the counters of replicas that are long gone, so that pods may come and go for years."""
     for (instance,) in tx.all("DELETE FROM instances WHERE seen_at < ? RETURNING instance", before):
         _add(tx, _PAST, tx.all("DELETE FROM counters WHERE instance = ? RETURNING name, labels, value", instance))
+
+
+def end_series(tx: "Tx", names: Sequence[str], has_ended: Callable[[tuple[str, ...]], bool]) -> None:
+    """Delete the series of these counters, on every instance, whose labels have ended."""
+    ended: dict[str, list[str]] = {}
+    for name, text in tx.among("SELECT DISTINCT name, labels FROM counters WHERE name IN ({})", names):
+        if has_ended(_labels(text)):
+            ended.setdefault(name, []).append(text)
+    for name in ended.keys() & METRICS.keys():
+        tx.among(f"DELETE FROM counters WHERE name = '{name}' AND labels IN ({{}}) RETURNING 1", ended[name])
 
 
 def retire(tx: "Tx", label: str, value: str) -> None:

@@ -12,6 +12,7 @@ from sidecar.review.reviewing import Reviewing
 from sidecar.sampling.judging import Judging
 from sidecar.service.recorder import Recorder
 from sidecar.service.stages import Stages
+from sidecar.service.traffic import TrafficMetrics
 from sidecar.store import alarms, interactions
 from sidecar.store.codec import unpack
 from sidecar.store.labels import Labels
@@ -29,7 +30,8 @@ class Replica:
         self.judging = Judging(db, settings.judge, Labels())
         self.reviewing = Reviewing(db, settings, self.judging, Masker(settings.masking), random.Random(0))
         self.monitor = Monitor(db, settings, self.judging)
-        self.stages = Stages(db, Recorder(Labels()), self.judging, self.monitor, self.reviewing, None)
+        traffic = TrafficMetrics(db, settings.mapping.dimensions, 50, 5)
+        self.stages = Stages(db, Recorder(Labels()), self.judging, self.monitor, self.reviewing, None, traffic)
 
     @property
     def told(self):
