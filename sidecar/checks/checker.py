@@ -1,7 +1,7 @@
-"""Runs the checks that apply to an interaction's service and route."""
+"""Runs the checks that apply to an interaction's service and slices."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
@@ -51,6 +51,7 @@ _OF_REQUEST = (
 )
 BUILT_IN = tuple(check.__name__ for check in _OF_ANY_ANSWER + _OF_TEXT + _OF_REQUEST)
 
+_TARGETS = {"service", "route", "slice"}
 _Named = list[tuple[str, Callable[[Any, CheckSetup], CheckResult]]]
 
 
@@ -86,10 +87,11 @@ class Checker:
         self._plans: dict[tuple[int, ...], _CheckPlan] = {(): _CheckPlan(settings, self._custom)}
         # Each override is compiled now, so that a bad one stops the start, and its schema file is read only once.
         self._overrides = [CheckSetup(override) for override in settings.overrides]
-        self._plan = lru_cache(maxsize=1024)(self._plan_for)
+        self._dimensions = sorted({name for override in settings.overrides for name in override.slice})
+        self._plan = lru_cache(maxsize=4096)(self._plan_for)
 
     def run(self, interaction: Interaction) -> Checked:
-        plan = self._plan(interaction.service, interaction.route)
+        plan = self._plan(interaction.service, interaction.route, *map(interaction.value_of, self._dimensions))
         options, answer, subject = plan.options, interaction.output, None
         groups: list[tuple[object, _Named]] = [(interaction, plan.of_request)]
         if answer is not None and interaction.error is None and interaction.gap is None:
@@ -113,15 +115,17 @@ class Checker:
             interaction, tuple(passed), tuple(failures), tuple(raised), risk(subject, failures, novel), novel, match
         )
 
-    def _plan_for(self, service: str, route: str | None) -> _CheckPlan:
-        overrides = self._settings.overrides
-        matching = tuple(index for index, override in enumerate(overrides) if _applies(override, service, route))
+    def _plan_for(self, service: str, route: str | None, *slice_values: str | None) -> _CheckPlan:
+        overrides, slices = self._settings.overrides, dict(zip(self._dimensions, slice_values, strict=True))
+        matching = tuple(
+            index for index, override in enumerate(overrides) if _applies(override, service, route, slices)
+        )
         if matching not in self._plans:
             values: dict[str, Any] = {}
             modes, schema = dict(self._settings.modes), self._plans[()].options.schema
             for index in matching:
                 override = overrides[index]
-                values |= {name: getattr(override, name) for name in override.model_fields_set - {"service", "route"}}
+                values |= {name: getattr(override, name) for name in override.model_fields_set - _TARGETS}
                 modes |= override.modes
                 schema = self._overrides[index].schema or schema
             plan = _CheckPlan(
@@ -137,10 +141,11 @@ class Checker:
             log.warning("The check %s raised %s.", name, where(error))
 
 
-def _applies(override: Override, service: str, route: str | None) -> bool:
+def _applies(override: Override, service: str, route: str | None, slices: Mapping[str, str | None]) -> bool:
+    of_slices = [(wanted, slices[name]) for name, wanted in override.slice.items()]
     return all(
         wanted is None or wanted == value or (value is not None and fnmatchcase(value, wanted))
-        for wanted, value in ((override.service, service), (override.route, route))
+        for wanted, value in ((override.service, service), (override.route, route), *of_slices)
     )
 
 

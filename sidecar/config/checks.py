@@ -13,7 +13,7 @@ LabelName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
 
 
 class CheckOptions(Section):
-    """What may differ by service and route."""
+    """What may differ by service and slice."""
 
     modes: dict[str, Mode] = Field(default_factory=dict)
     min_chars: PositiveInt | None = None
@@ -34,11 +34,12 @@ class CheckOptions(Section):
 class Override(CheckOptions):
     service: NonEmpty | None = None
     route: NonEmpty | None = None
+    slice: dict[str, NonEmpty] = Field(default_factory=dict)  # a pattern for each dimension
 
     @model_validator(mode="after")
     def _has_a_target(self) -> Self:
-        if self.service is None and self.route is None:
-            raise ValueError("an override needs a service, a route or both")
+        if self.service is None and self.route is None and not self.slice:
+            raise ValueError("an override needs a service, a route or a slice")
         return self
 
 
