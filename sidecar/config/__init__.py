@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from sidecar.config.checks import ChecksSettings, MaskingSettings
@@ -44,6 +44,14 @@ class Settings(BaseSettings):
     drift: DriftSettings = Field(default_factory=DriftSettings)
     webhook: WebhookSettings = Field(default_factory=WebhookSettings)
     events: EventsSettings = Field(default_factory=EventsSettings)
+
+    @field_validator("checks")
+    @classmethod
+    def _overrides_name_slices(cls, checks: ChecksSettings, info: ValidationInfo) -> ChecksSettings:
+        named = {name for override in checks.overrides for name in override.slice}
+        if "mapping" in info.data and (unknown := named - set(info.data["mapping"].dimensions)):
+            raise ValueError(f"an override names the slice {min(unknown)}. Add it to mapping.slice_by")
+        return checks
 
     @classmethod
     def settings_customise_sources(

@@ -57,6 +57,13 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return corrected
 
 
+def chance_of_gathering(failed: int, size: int, all_failed: int, cases: int) -> float:
+    """That a group of this size gets so many of the failures or more, if they fall at random: Fisher's exact test."""
+    from scipy.stats import hypergeom
+
+    return float(hypergeom.sf(failed - 1, cases, all_failed, size))
+
+
 def cases_needed(spread: float, size: float, criteria: int) -> int:
     """For a change of `size` to be significant with probability POWER, if the cases' changes have this spread."""
     from scipy.special import ndtri
