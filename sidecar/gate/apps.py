@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import re
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from functools import cache, reduce
@@ -17,6 +18,12 @@ from sidecar.model.text import fits_a_header
 MAX_REPLY_BYTES = 8 << 20
 _MAX_ERROR_BYTES = 1000
 _DEFAULT_BODY = '{"input": "$input", "history": "$history", "conversation_id": "$conversation_id"}'
+ATTRIBUTE = "attributes."  # and its name
+_NAME = re.compile(r"\$(\{?[^\W\d].*)", re.DOTALL)
+
+
+def parameter_of(attribute: str) -> str:
+    return re.sub(r"\W", "_", attribute)
 
 
 class AppError(Exception):
@@ -31,10 +38,16 @@ class AppRequest(Record, frozen=True):
     contexts: tuple[str, ...] | None = None
     system_prompt: str | None = None
     prompt: str | None = None
+    user_id: str | None = None
+    attributes: dict[str, str] = {}  # noqa: RUF012 - msgspec copies it
 
     def values(self) -> dict[str, Any]:
         history = [{"role": turn.role, "content": turn.content} for turn in self.history]
         return {
+            **{ATTRIBUTE + parameter_of(name): value for name, value in self.attributes.items()},
+            **{ATTRIBUTE + name: value for name, value in self.attributes.items()},
+            "user_id": self.user_id,
+            "attributes": self.attributes,
             "input": self.input,
             "history": history,
             "messages": [*history, {"role": "user", "content": self.input}],
@@ -46,11 +59,19 @@ class AppRequest(Record, frozen=True):
 
 
 NAMES = frozenset(AppRequest("").values())
+_NAME_IN_TEXT = re.compile(rf"\$\{{?({'|'.join(NAMES)})\b")
+
+
+def _of_the_caller(name: str) -> bool:
+    """Whether a case may lack it."""
+    return name == "user_id" or name.startswith(ATTRIBUTE)
 
 
 class App(Protocol):
+    """It may also have `needs`, those of `takes` that a case must have, and `in_headers`, the name for each header."""
+
     name: str  # safe to show
-    takes: frozenset[str]  # of NAMES
+    takes: frozenset[str]  # of NAMES, and single attributes
 
     def send(self, request: AppRequest, traceparent: str, timeout: float) -> object:
         """The reply, as text or as a JSON-like value."""
@@ -70,7 +91,10 @@ async def _awaited(result: Any) -> Any:
 
 
 class PythonApp:
-    """The first parameter gets the question, unless it has one of NAMES. Others are filled by name."""
+    """The first parameter gets the question, unless it has one of NAMES. Others are filled by name.
+
+    A parameter with any other name stands for the attribute of that name.
+    """
 
     def __init__(self, function: Callable[..., object], name: str | None = None) -> None:
         self.name = name or str(getattr(function, "__qualname__", type(function).__name__))
@@ -79,16 +103,20 @@ class PythonApp:
         try:
             signature = inspect.signature(function)
             names = list(signature.parameters)
-            self._named = [name for name in names if name in NAMES]
+            named = [name for name in names if name in NAMES]
             asked = {"input", "messages", "prompt"}
             by_position = not names or names[0] not in NAMES - {"prompt"}
-            self._by_position = by_position and (names[:1] == ["prompt"] or not asked & set(self._named))
-            self._named = [name for name in self._named if not (self._by_position and name == names[0])]
-            signature.bind(*[""] * self._by_position, **dict.fromkeys(self._named))
+            self._by_position = by_position and (names[:1] == ["prompt"] or not asked & set(named))
+            parameters = list(signature.parameters.values())[self._by_position :]
+            by_name = [one for one in parameters if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)]
+            self._filled = {one.name: one.name if one.name in NAMES else ATTRIBUTE + one.name for one in by_name}
+            signature.bind(*[""] * self._by_position, **dict.fromkeys(self._filled))
         except (TypeError, ValueError) as error:
             others = ", ".join(sorted(NAMES - {"input"}))
             raise UserError(f"{self.name} must take the question, and may take {others}: {error}.") from None
-        self.takes = frozenset([*self._named, *["input"] * self._by_position])
+        self.takes = frozenset([*self._filled.values(), *["input"] * self._by_position])
+        required = (self._filled[one.name] for one in by_name if one.default is one.empty)
+        self.needs = frozenset(filter(_of_the_caller, required))
 
     def send(self, request: AppRequest, traceparent: str, timeout: float) -> object:
         from opentelemetry import context
@@ -97,7 +125,9 @@ class PythonApp:
         # Each call has a thread of its own, so the context ends with it.
         context.attach(TraceContextTextMapPropagator().extract({"traceparent": traceparent}))
         values = request.values()
-        result = self._function(*[request.input] * self._by_position, **{name: values[name] for name in self._named})
+        given = {key: values.get(name) for key, name in self._filled.items()}
+        given = {key: value for key, value in given.items() if value or not _of_the_caller(self._filled[key])}
+        result = self._function(*[request.input] * self._by_position, **given)
         if inspect.isawaitable(result) or isinstance(result, AsyncIterator):
             with self._loop_lock:
                 loop = _loop()
@@ -113,7 +143,9 @@ def import_app(target: str) -> PythonApp:
 
 
 class _WebApp:
-    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
+    """`body` is JSON in which a string such as "$input" stands for a value, so no text is ever spliced in."""
+
+    def __init__(self, url: str, headers: Mapping[str, str], body: str) -> None:
         import httpx2
 
         try:
@@ -125,15 +157,28 @@ class _WebApp:
         if not all(fits_a_header(text) for pair in headers.items() for text in pair):
             raise UserError("A header or key holds only printable ASCII characters.")
         self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        try:
+            self._body = json.loads(body)
+        except ValueError as error:
+            raise UserError(f"--body is not JSON: {error}.") from None
+        used: set[str] = set()
+        _filled(self._body, used.add)
+        self.in_headers = {key: name for key, value in headers.items() if (name := _name(value, f"--header {key}"))}
+        if not all(_of_the_caller(name) or name == "conversation_id" for name in self.in_headers.values()):
+            raise UserError("A --header can be $user_id, $conversation_id or one attribute, as in $attributes.tenant.")
+        self.takes = frozenset((*used, *self.in_headers.values()))
+        self.needs = frozenset(filter(_of_the_caller, self.takes))
+        headers = {key: value for key, value in headers.items() if key not in self.in_headers}
         self._secrets = [word for value in headers.values() for word in value.split() if len(word) > 6]
         # An app's cookie would join all cases into one session, so only the connections are shared.
         self._client = httpx2.Client(headers=headers, limits=httpx2.Limits(max_connections=None))
         self._client.cookies.jar.set_cookie = lambda cookie: None  # type: ignore[method-assign]
 
-    def post(self, body: object, traceparent: str, timeout: float) -> object:
+    def post(self, body: object, values: Mapping[str, Any], traceparent: str, timeout: float) -> object:
         import httpx2
 
-        headers, content = {"traceparent": traceparent}, bytearray()
+        headers = {key: values[name] for key, name in self.in_headers.items()} | {"traceparent": traceparent}
+        content = bytearray()
         try:
             with self._client.stream("POST", self._url, json=body, headers=headers, timeout=timeout) as response:
                 for chunk in response.iter_bytes():
@@ -155,34 +200,34 @@ class _WebApp:
 
 
 class HttpApp(_WebApp):
-    """`body` is JSON in which a string such as "$input" stands for a value, so no text is ever spliced in."""
-
     def __init__(self, url: str, headers: Mapping[str, str] | None = None, body: str | None = None) -> None:
-        super().__init__(url, headers or {})
-        used: set[str] = set()
-        try:
-            self._body = json.loads(body or _DEFAULT_BODY)
-        except ValueError as error:
-            raise UserError(f"--body is not JSON: {error}.") from None
-        _filled(self._body, used.add)
-        if not used <= NAMES or not used & {"input", "messages", "prompt"}:
-            others = ", ".join(f'"${name}"' for name in sorted(NAMES - {"input", "messages"}))
-            raise UserError(
-                f'--body needs "$input" or "$messages", in single quotes for a shell, and may use {others}.'
-            )
-        self.takes = frozenset(used)
+        super().__init__(url, headers or {}, body or _DEFAULT_BODY)
+        if not self.takes & {"input", "messages", "prompt"}:
+            raise UserError('--body needs "$input" or "$messages", in single quotes for a shell.')
 
     def send(self, request: AppRequest, traceparent: str, timeout: float) -> object:
-        return self.post(_filled(self._body, request.values().__getitem__), traceparent, timeout)
+        values = request.values()
+        return self.post(_filled(self._body, values.__getitem__), values, traceparent, timeout)
 
 
-def _filled(template: Any, value_of: Callable[[str], object]) -> object:
+def _name(text: str, place: str) -> str | None:
+    """The name that a string stands for. Raises UserError for one that would reach the app unfilled."""
+    if whole := _NAME.fullmatch(text):
+        if whole[1] in NAMES or re.fullmatch(r"attributes\.[^\s$]+", whole[1]):
+            return whole[1]
+    elif not _NAME_IN_TEXT.search(text):
+        return None
+    known = ", ".join(f"${name}" for name in (*sorted(NAMES), f"{ATTRIBUTE}NAME"))
+    shown = f" {text[:60]!r}" if place == "--body" else ""  # a header may hold a key
+    raise UserError(f"{place} has a name{shown} that cannot be filled. A whole string can be one of {known}.")
+
+
+def _filled(template: Any, value_of: Callable[[str], object]) -> Any:
     if isinstance(template, dict):
         return {key: _filled(item, value_of) for key, item in template.items()}
     if isinstance(template, list):
         return [_filled(item, value_of) for item in template]
-    is_name = isinstance(template, str) and template.startswith("$") and template[1:].isidentifier()
-    return value_of(template[1:]) if is_name else template
+    return value_of(name) if isinstance(template, str) and (name := _name(template, "--body")) else template
 
 
 class ChatApp(_WebApp):
@@ -195,15 +240,19 @@ class ChatApp(_WebApp):
         headers: Mapping[str, str] | None = None,
         system_prompt: str | None = None,
         recorded: bool = False,
+        body: str | None = None,
     ) -> None:
+        """`body` holds further fields of the request."""
         base, mark, query = url.partition("?")
         path = f"{base.rstrip('/').removesuffix('/chat/completions')}/chat/completions"
-        super().__init__(path + mark + query, headers or {})
+        super().__init__(path + mark + query, headers or {}, body or "{}")
+        if not isinstance(self._body, dict) or self._body.keys() & {"model", "messages"}:
+            raise UserError("With --app-model, --body is an object of further fields, without model and messages.")
         self.name += f" ({model})"
         self.system_prompt = system_prompt
         self._model = model
         extra = ("prompt", "contexts", *["system_prompt"] * (system_prompt is None)) if recorded else ()
-        self.takes = frozenset(("input", "history", *extra))
+        self.takes |= {"input", "history", *extra}
 
     def send(self, request: AppRequest, traceparent: str, timeout: float) -> object:
         values, system = request.values(), self.system_prompt or request.system_prompt
@@ -211,4 +260,5 @@ class ChatApp(_WebApp):
         unseen = [text for text in values["contexts"] if text not in values["prompt"] and text not in (system or "")]
         messages = [{"role": "system", "content": system}] if system else []
         messages += [*values["history"], {"role": "user", "content": "\n\n".join([*unseen, values["prompt"]])}]
-        return self.post({"model": self._model, "messages": messages}, traceparent, timeout)
+        body = {"model": self._model, "messages": messages} | _filled(self._body, values.__getitem__)
+        return self.post(body, values, traceparent, timeout)

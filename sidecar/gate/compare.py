@@ -1,5 +1,6 @@
 """`gate compare`: whether a new run is worse than a base run, case by case."""
 
+from collections import Counter
 from statistics import fmean
 from typing import Literal
 
@@ -7,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.gate.records import Run, RunCase, Versions
+from sidecar.gate.slices import SliceResult, by_slice, described
 from sidecar.model.errors import UserError
 from sidecar.stats.significance import MIN_PAIRS, Change, Conclusion, Pairs, changes
 
@@ -50,6 +52,7 @@ class RunComparison(Struct, frozen=True):
     unpaired_criteria: list[str]  # scored in one run only
     worse: list[Worse]
     pairwise: Preferences | None
+    slices: tuple[SliceResult, ...] = ()  # of the cases that passed in the base run
 
 
 def pair(base: Run, new: Run) -> tuple[list[Pair], dict[str, list[str]]]:
@@ -71,7 +74,7 @@ def pair(base: Run, new: Run) -> tuple[list[Pair], dict[str, list[str]]]:
         after = news.pop(before.id, None)
         if after is None:
             reason = "only in the base run"
-        elif before.digest != after.digest:
+        elif before.digest != after.digest or _moved(before, after):
             reason = "edited between the runs"
         elif not before.attempts or not after.attempts:
             reason = "not replayable"
@@ -82,6 +85,25 @@ def pair(base: Run, new: Run) -> tuple[list[Pair], dict[str, list[str]]]:
             continue
         left_out.setdefault(reason, []).append(before.id)
     return pairs, left_out | ({"only in the new run": list(news)} if news else {})
+
+
+def _moved(before: RunCase, after: RunCase) -> bool:
+    return any(after.slices.get(name, value) != value for name, value in before.slices.items())
+
+
+def _by_slice(pairs: list[Pair], required: float) -> tuple[SliceResult, ...]:
+    """A slice whose cases fail at random has new failures too, but about as many that now pass."""
+    outcomes = [(after.slices, after.status == "failed") for before, after in pairs if before.status == "passed"]
+    mended = Counter(
+        one
+        for before, after in pairs
+        if (before.status, after.status) == ("failed", "passed")
+        for one in after.slices.items()
+    )
+    return tuple(
+        replace(one, broken=one.broken and one.failed > 2 * mended[one.dimension, one.value])
+        for one in by_slice(outcomes, required)
+    )
 
 
 def _figures(case: RunCase) -> dict[str, float]:
@@ -109,6 +131,9 @@ def compare(base: Run, new: Run, min_change: float = MIN_CHANGE, pairwise: Prefe
         found = {name: replace(one, finding="no_change", cases_needed=None) for name, one in found.items()}
     unscored = len(left_out.get("unscored", ())) + (len(pairwise.errors) if pairwise else 0)
     verdict, reason, needed = _verdict(found, len(pairs), unscored, identical)
+    slices = _by_slice(pairs, new.summary.required_pass_rate)
+    if broken := described(slices, "Cases that passed before now fail in one slice"):
+        verdict, reason, needed = "regression", f"{reason} {broken}" if verdict == "regression" else broken, None
     worse = [
         _worse(before, after, old, now, choices.get(after.id, 0))
         for (before, after), (old, now) in zip(pairs, figures, strict=True)
@@ -116,7 +141,9 @@ def compare(base: Run, new: Run, min_change: float = MIN_CHANGE, pairwise: Prefe
     worse = sorted((one for one in worse if one.drops), key=_badness, reverse=True)
     unpaired = [name for name in names if name not in found]
     versions = base.versions, new.versions
-    return RunComparison(verdict, reason, needed, *versions, len(pairs), left_out, found, unpaired, worse, pairwise)
+    return RunComparison(
+        verdict, reason, needed, *versions, len(pairs), left_out, found, unpaired, worse, pairwise, slices
+    )
 
 
 def _answers(case: RunCase) -> set[str | None]:

@@ -73,9 +73,11 @@ class Driver:
             yield
 
     def ask(self, request: AppRequest, recorded: Interaction) -> Observed:
-        """`recorded` gives the service, the route and the format that the checks go by."""
+        """`recorded` gives the service, the slices and the format that the checks go by."""
         options = self._options
-        known = Interaction("", "", recorded.service, route=recorded.route)
+        known = Interaction(
+            "", "", recorded.service, route=recorded.route, user_id=recorded.user_id, attributes=recorded.attributes
+        )
         with self._capture.trace() as trace_id:
             asked = replace(known, trace_id=trace_id, input=request.input, history=request.history)
             parent = traceparent(trace_id)
@@ -118,6 +120,8 @@ def _with_trace(asked: Interaction, traced: Sequence[Interaction], answer: str |
         turn,
         service=turn.service if asked.service == "default" else asked.service,
         route=asked.route or turn.route,
+        user_id=asked.user_id or turn.user_id,
+        attributes=(turn.attributes or {}) | (asked.attributes or {}) or None,
         input=asked.input,
         history=asked.history,
         contexts=asked.contexts if turn.contexts is None else turn.contexts,

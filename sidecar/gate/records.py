@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from sidecar.gate.slices import SliceResult, by_slice, described
 from sidecar.judge.batch import NOT_ASKED
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import Interaction
@@ -51,6 +52,7 @@ class RunCase(Struct, frozen=True):
     status: CaseStatus = "not_replayable"
     obstacle: str | None = None  # why it is not replayable
     attempts: tuple[Attempt, ...] = ()
+    slices: dict[str, str] = {}
 
     @property
     def counts(self) -> bool:
@@ -88,6 +90,7 @@ class Summary(Struct, frozen=True):
     unscored: int
     known_failures: int
     not_replayable: int
+    slices: tuple[SliceResult, ...] = ()
 
 
 class Run(Struct, frozen=True):
@@ -99,6 +102,7 @@ class Run(Struct, frozen=True):
     seconds: float
     repeats: int
     cases: tuple[RunCase, ...]
+    unsent_attributes: tuple[str, ...] = ()  # the cases have them, and the app does not take them
 
     @property
     def timed_out(self) -> bool:
@@ -121,6 +125,7 @@ def summarise(cases: Sequence[RunCase], required: float) -> Summary:
     known = len(cases) - len(counted) - skipped
     gaps = [case.unscored for case in counted if case.unscored]
     rate = tally["passed"] / len(counted) if counted and not tally["unscored"] else None
+    slices = by_slice([(case.slices, case.status == "failed") for case in counted if not case.unscored], required)
     verdict: RunVerdict = "inconclusive"
     if not counted:
         reason = "No case counts toward the pass rate." if cases else "There are no cases."
@@ -131,10 +136,13 @@ def summarise(cases: Sequence[RunCase], required: float) -> Summary:
         verdict = "pass" if rate >= required else "fail"
         shown = tally["passed"] * 1000 // len(counted) / 10  # rounded down: 89.96% must not fail as "90%"
         reason = f"{tally['passed']:,} of {len(counted):,} cases passed ({shown:g}%); {required * 100:g}% must."
+        if broken := described(slices, "Too many failed in one slice"):
+            verdict, reason = "fail", f"{reason} {broken}"
     if known or skipped:
         apart = {"known to fail": known, "not replayable": skipped}
         reason += f" Not counted: {', '.join(f'{count:,} {what}' for what, count in apart.items() if count)}."
-    return Summary(verdict, reason, rate, required, tally["passed"], tally["failed"], tally["unscored"], known, skipped)
+    counts = tally["passed"], tally["failed"], tally["unscored"], known, skipped
+    return Summary(verdict, reason, rate, required, *counts, slices)
 
 
 def read_run(content: bytes, name: str) -> Run:

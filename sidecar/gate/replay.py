@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from sidecar.config import Settings, load_settings
 from sidecar.gate.apps import App, AppRequest, PythonApp
+from sidecar.gate.callers import slices_of
 from sidecar.gate.fixtures import placeholders
 from sidecar.gate.options import Options
 from sidecar.gate.records import Attempt, Run, RunCase
@@ -18,7 +19,7 @@ from sidecar.golden.files import DEFAULT_SERVICE, content_version, read_cases
 from sidecar.judge.judge import HOW_TO_NAME
 from sidecar.model.errors import UserError
 from sidecar.model.golden import GoldenCase
-from sidecar.model.interaction import Interaction
+from sidecar.model.interaction import DIMENSIONS, Interaction
 
 # Production's sample may do without these. Each is asked only where the trace or the reply shows that work.
 _OF_THE_TRACE = ("context_relevance", "tool_correctness")
@@ -36,13 +37,14 @@ def run_gate(
     options, settings = options or Options(), settings or load_settings()
     if isinstance(golden, str | os.PathLike):
         with Path(golden).open("rb") as file:
-            golden = select(read_cases(file, os.fspath(golden)))
+            golden = select(read_cases(file, os.fspath(golden), settings.mapping.slice_by))
     if options.judge and settings.judge.model is None:
         raise UserError(
             f"No judge is named, so answers cannot be compared with their references. {HOW_TO_NAME} "
             "Or pass --no-judge, to gate on the checks and the expected tools alone."
         )
-    replay = _Replay(Runner(PythonApp(app) if callable(app) else app, settings, options))
+    recorded = [case.interaction for case in golden]
+    replay = _Replay(Runner(PythonApp(app) if callable(app) else app, settings, options, recorded))
     criteria = [name for case in golden for name in replay.criteria(case)]
     return replay.runner.run("gate", list(map(replay.job, golden)), criteria, content_version(golden), progress)
 
@@ -80,13 +82,15 @@ class _Replay:
         substitutes = self.runner.fixtures.of(case.id)
         history = tuple(turn for turn in recorded.history if turn.role in ("user", "assistant"))
         extras = {name: getattr(recorded, name) for name in takes & {"contexts", "system_prompt", "prompt"}}
-        request = AppRequest(recorded.input or "", history, **extras)
+        request = self.runner.callers.request(AppRequest(recorded.input or "", history, **extras), recorded)
         if not recorded.input:
             obstacle: str | None = "its question was not captured"
         elif history and takes.isdisjoint(("history", "messages")):
             obstacle = "it has earlier turns, and the app takes neither history nor messages"
         else:
-            obstacle = substitutes.obstacle(request)
+            obstacle = substitutes.obstacle(request) or self.runner.callers.obstacle(
+                substitutes.fill(request), recorded
+            )
         shown = self._scorer.masker.case(substitutes.hide(replace(case, reference_answer=case.expected_answer)))
         saved = RunCase(
             id=self._scorer.masker.identifier(case.id),
@@ -95,6 +99,7 @@ class _Replay:
             reference=shown.reference_answer,
             known_failure=case.known_failure,
             obstacle=obstacle,
+            slices=slices_of(substitutes.hide(recorded), self._scorer.masker),
         )
         return PlannedCase(saved, partial(self._attempt, case, request, self._excused(case)))
 
@@ -105,7 +110,8 @@ class _Replay:
             return set()
         if case.label is None or case.label.bad or expected != recorded.output:
             # The faults of the recorded trajectory are no part of a reference.
-            recorded = Interaction("", "", recorded.service, recorded.input, expected, route=recorded.route)
+            kept = {name: getattr(recorded, name) for name in (*DIMENSIONS.values(), "attributes", "user_id")}
+            recorded = Interaction("", "", recorded.service, recorded.input, expected, **kept)
         return {failure.check for failure in self._scorer.checker.run(recorded).failures} - {"app_error"}
 
     def _attempt(self, case: GoldenCase, request: AppRequest, excused: set[str]) -> Attempt:

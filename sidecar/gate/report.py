@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from sidecar.gate.compare import RunComparison
 from sidecar.gate.records import Attempt, Run, RunCase, Versions
+from sidecar.gate.slices import SliceResult
 
 Facts = list[tuple[str, str]]  # our label, and text that may be anyone's
 ItemResult = Literal["passed", "failure", "error", "skipped"]
@@ -72,8 +73,15 @@ def of_run(run: Run) -> Report:
     if flaky := sum(any(a.passed for a in c.attempts) and any(a.faults for a in c.attempts) for c in counted):
         notes.append(f"{flaky:,} of the cases passed in some runs and failed in others.")
     facts = [("app", run.app), *_versions(run.versions, "scenarios" if simulated else "golden set")]
+    if run.unsent_attributes:
+        notes.append("The app was NOT given all of the cases' attributes, so a fault that depends on one cannot show.")
+        facts.append(("attributes not sent", ", ".join(run.unsent_attributes)))
     facts += [("runs of each case", str(run.repeats))] * (run.repeats > 1)
-    tables = [_scores(counted, attempts), *[_conversations(run.cases)] * simulated]
+    tables = [
+        _scores(counted, attempts),
+        *[_conversations(run.cases)] * simulated,
+        _slices(run.summary.slices, "Cases"),
+    ]
     items = sorted(map(_case, run.cases), key=lambda item: _ORDER.index(item.section))
     title, verdict = "Simulation" if simulated else "Release gate", run.summary.verdict
     return Report(title, verdict, _RESULTS.get(verdict, "passed"), run.summary.reason, notes, facts, tables, items)
@@ -88,6 +96,11 @@ def _scores(cases: Sequence[RunCase], attempts: Sequence[Attempt]) -> Table:
         spread = Counter(int(attempt.scores[name].value) for attempt in attempts if name in attempt.scores)
         rows.append([name, f"{len(values):,}", f"{fmean(values):.2f}", *(f"{spread[s]:,}" for s in range(1, 6))])
     return Table(["Criterion", "Cases", "Mean", *(f"{score}s" for score in range(1, 6))], rows)
+
+
+def _slices(slices: Sequence[SliceResult], counted: str) -> Table:
+    rows = [[one.name, f"{one.cases:,}", f"{one.failed:,}", "broken" * one.broken] for one in slices if one.failed]
+    return Table(["Slice with failures", counted, "Failed", "Finding"], rows)
 
 
 def _conversations(cases: Sequence[RunCase]) -> Table:
@@ -109,6 +122,7 @@ _ORDER = ("Failed", "Unscored", "Not replayable", "Known failures", "Known failu
 
 def _case(case: RunCase) -> Item:
     asked = [("question", case.question)] if case.question else []
+    asked += [("slices", ", ".join(map(" ".join, case.slices.items())))] if case.slices else []
     if case.obstacle:
         return Item(case.id, "skipped", "Not replayable", [("why", case.obstacle), *asked])
     failed = [attempt for attempt in case.attempts if attempt.faults]
@@ -161,4 +175,5 @@ def of_comparison(comparison: RunComparison) -> Report:
         items.append(Item(case.id, "passed", "Cases that got worse", shown))
     table = Table(["Criterion", "Cases", "Base", "New", "Change", "95% interval", "p", "Finding"], rows)
     verdict, result = _WORDS.get(comparison.verdict, comparison.verdict), _RESULTS.get(comparison.verdict, "passed")
-    return Report("Comparison", verdict, result, comparison.reason, notes, facts, [table], items)
+    tables = [table, _slices(comparison.slices, "Passed before")]
+    return Report("Comparison", verdict, result, comparison.reason, notes, facts, tables, items)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from sidecar.config import Settings
 from sidecar.gate.apps import App
+from sidecar.gate.callers import Callers
 from sidecar.gate.driver import Driver, StoppedError
 from sidecar.gate.fixtures import Fixtures
 from sidecar.gate.options import Options
@@ -18,6 +19,7 @@ from sidecar.gate.records import STOPPED, Attempt, Run, RunCase, Versions, statu
 from sidecar.gate.scoring import Scorer
 from sidecar.gate.tools import ToolRule
 from sidecar.judge.llm import LlmJudge
+from sidecar.model.interaction import Interaction
 
 OnProgress = Callable[[int, int], object]  # attempts done, and in all
 
@@ -34,7 +36,8 @@ def fingerprint(*parts: object) -> str:
 
 
 class Runner:
-    def __init__(self, app: App, settings: Settings, options: Options) -> None:
+    def __init__(self, app: App, settings: Settings, options: Options, recorded: Sequence[Interaction]) -> None:
+        self.callers = Callers(app, recorded)
         self.options = options
         self.fixtures, self.tool_rule = options.fixtures or Fixtures(), options.tools or ToolRule()
         self.judge = LlmJudge(settings.judge) if options.judge else None
@@ -75,7 +78,8 @@ class Runner:
         )
         summary, seconds = summarise(cases, options.pass_rate), round(time.monotonic() - began, 2)
         name, at = self.driver.app.name, f"{started_at:%Y-%m-%dT%H:%M:%SZ}"
-        return Run(kind, summary, name, versions, at, seconds, options.repeats, cases)
+        unsent = tuple(map(self.scorer.masker.identifier, self.callers.unsent))
+        return Run(kind, summary, name, versions, at, seconds, options.repeats, cases, unsent)
 
     def _attempts(self, jobs: Sequence[PlannedCase], progress: OnProgress | None) -> list[list[Attempt]]:
         def work(at: int) -> Attempt:

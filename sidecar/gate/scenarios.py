@@ -10,9 +10,9 @@ from sidecar.gate.runner import fingerprint
 from sidecar.golden.files import DEFAULT_SERVICE
 from sidecar.model.errors import UserError
 from sidecar.model.golden import GoldenCase
-from sidecar.model.interaction import Record
+from sidecar.model.interaction import Interaction, Record
 from sidecar.read import cells
-from sidecar.read.columns import cells_of, read_cells
+from sidecar.read.columns import Columns, cells_of, fields_of, read_cells, slice_columns
 from sidecar.read.rows import located, read_rows
 
 MAX_SCENARIOS = 10_000
@@ -53,6 +53,13 @@ class Scenario(Record, frozen=True):
     criteria: tuple[str, ...] = ()
     service: str = DEFAULT_SERVICE
     route: str | None = None
+    user_id: str | None = None
+    attributes: dict[str, str] | None = None
+
+    @property
+    def recorded(self) -> Interaction:
+        """What the checks and the app go by, in the form that a golden case has it."""
+        return Interaction("", "", self.service, route=self.route, user_id=self.user_id, attributes=self.attributes)
 
     @property
     def behaviour(self) -> str:
@@ -67,7 +74,7 @@ def _persona(text: str) -> str:
     return name if name in PERSONAS else text
 
 
-def _scenario(row: dict[str, Any]) -> Scenario:
+def _scenario(row: dict[str, Any], caller: Columns) -> Scenario:
     given = {
         _ALIASES.get(column, column): cell.strip() if isinstance(cell, str) else cell for column, cell in row.items()
     }
@@ -75,20 +82,23 @@ def _scenario(row: dict[str, Any]) -> Scenario:
     if missing := [column for column in ("scenario", "goal") if column not in given]:
         raise ValueError(f"there is no {missing[0]}; the columns are {', '.join(row)[:300]}")
     given |= read_cells(cells_of(given, {name: (name,) for name in _READERS}), _READERS)
+    given |= fields_of(row, cells_of(row, caller), exact=True)
     given = {column: cell for column, cell in given.items() if cell is not None}
     given["persona"] = _persona(str(given.get("persona", "plain")))
-    given.setdefault("id", fingerprint(given["scenario"], given["goal"], given["persona"]))
+    told = [given[name] for name in ("scenario", "goal", "persona", "attributes", "user_id") if name in given]
+    given.setdefault("id", fingerprint(*told))
     try:
         return msgspec.convert(given, Scenario, strict=False)
     except msgspec.ValidationError as error:
         raise ValueError(str(error).replace("`$.", "`")) from None
 
 
-def read_scenarios(file: BinaryIO, name: str) -> list[Scenario]:
+def read_scenarios(file: BinaryIO, name: str, slice_by: Sequence[str] = ()) -> list[Scenario]:
+    caller = {"user_id": ("user_id",), "attributes": ("attributes",), **slice_columns(slice_by)}
     scenarios: dict[str, Scenario] = {}
     for line, row in read_rows(file, name, ("scenario", "goal", "persona", *_ALIASES)):
         with located(f"{name}, line {line}"):
-            scenario = _scenario(row)
+            scenario = _scenario(row, caller)
             if scenarios.setdefault(scenario.id, scenario) != scenario:
                 raise ValueError(f"another scenario has the id {scenario.id!r}")
             if len(scenarios) > MAX_SCENARIOS:
@@ -119,6 +129,8 @@ def from_golden(cases: Sequence[GoldenCase]) -> list[Scenario]:
                 known_failure=case.known_failure,
                 service=seen.service,
                 route=seen.route,
+                user_id=seen.user_id,
+                attributes=seen.attributes,
             )
         )
     return scenarios

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from sidecar.config import Settings
 from sidecar.gate.apps import App, AppRequest
+from sidecar.gate.callers import slices_of
 from sidecar.gate.driver import Observed, StoppedError
 from sidecar.gate.fixtures import Substitutes
 from sidecar.gate.options import Options
@@ -71,7 +72,7 @@ def simulate(
     """`model` plays the user, on the judge's server. By default it is the judge's own."""
     if not 1 <= max_turns <= MAX_TURNS:
         raise UserError(f"--max-turns takes a number from 1 to {MAX_TURNS}.")
-    runner = Runner(app, settings, options)
+    runner = Runner(app, settings, options, [scenario.recorded for scenario in scenarios])
     if runner.judge is None:
         raise UserError("A simulation needs the judge.")
     scenarios = [replace(one, max_turns=one.max_turns or max_turns) for one in scenarios]
@@ -119,15 +120,18 @@ class _Simulation:
         told = (scenario.scenario, scenario.goal, scenario.behaviour, scenario.opening)
         substitutes, text = self._substitutes(scenario), self._scorer.masker.text
         shown = substitutes.hide(scenario)
+        caller = self._runner.callers.request(AppRequest(""), scenario.recorded)
         case = RunCase(
             id=self._scorer.masker.identifier(scenario.id),
             digest=fingerprint(replace(scenario, known_failure=False), scenario.behaviour),
             question=text(shown.opening or shown.scenario),
             reference=shown.reference_answer and text(shown.reference_answer),
             known_failure=scenario.known_failure,
-            obstacle=substitutes.obstacle(told),
+            obstacle=substitutes.obstacle((told, caller))
+            or self._runner.callers.obstacle(substitutes.fill(caller), scenario.recorded),
+            slices=slices_of(shown.recorded, self._scorer.masker),
         )
-        return PlannedCase(case, partial(self._attempt, scenario))
+        return PlannedCase(case, partial(self._attempt, scenario, caller))
 
     def _substitutes(self, scenario: Scenario) -> Substitutes:
         fixtures = self._runner.fixtures
@@ -139,10 +143,9 @@ class _Simulation:
         if self._finder:
             substitutes.learn("\n".join(filter(None, texts)), self._finder)
 
-    def _attempt(self, scenario: Scenario) -> Attempt:
+    def _attempt(self, scenario: Scenario, caller: AppRequest) -> Attempt:
         substitutes, limit = self._substitutes(scenario), scenario.max_turns or DEFAULT_TURNS
-        recorded = Interaction("", "", scenario.service, route=scenario.route)
-        conversation_id = f"gate-{secrets.token_hex(8)}"
+        caller = replace(substitutes.fill(caller), conversation_id=f"gate-{secrets.token_hex(8)}")
         said: tuple[Message, ...] = ()
         turns: list[Observed] = []
         faults: list[str] = []
@@ -158,9 +161,8 @@ class _Simulation:
             if state != "continue" or len(turns) == limit:
                 ending = "goal_met" if state == "goal_met" else "gave_up" if state == "gave_up" else "turn_limit"
                 break
-            turns.append(
-                self._runner.driver.ask(AppRequest(substitutes.fill(message), said, conversation_id), recorded)
-            )
+            request = replace(caller, input=substitutes.fill(message), history=said)
+            turns.append(self._runner.driver.ask(request, scenario.recorded))
             seen = turns[-1].seen
             faults += [f"turn {len(turns)}, {fault}" for fault in self._scorer.check(seen, substitutes, _EXCUSED)]
             self._learn(substitutes, seen.input, seen.output)

@@ -95,7 +95,7 @@ def test_a_function_gets_what_it_names():
 def test_a_target_that_cannot_work_is_a_usage_error(monkeypatch):
     monkeypatch.syspath_prepend(".")  # so that it is put back
     for make in (
-        lambda: PythonApp(lambda question, user: ""),
+        lambda: attempt(lambda question, user: ""),
         lambda: PythonApp(lambda: ""),
         lambda: import_app("app"),
         lambda: import_app("absent/json.py:loads"),
