@@ -69,7 +69,8 @@ def run(
     from sidecar.gate.report import of_run
     from sidecar.gate.tools import ToolRule
 
-    settings, cases = settings_from(config), gate_io.golden_cases(golden, services, ids)
+    settings = settings_from(config)
+    cases = gate_io.golden_cases(golden, services, ids, settings.mapping.slice_by)
     options = replace(gate_io.run_options(context.params), judge=not no_judge, tools=ToolRule(tools, not names_only))
     outputs = gate_io.run_outputs(context.params, golden)
     tested = gate_io.make_app(target, app_model, app_key, headers, body, system_prompt, recorded_prompt)
@@ -160,10 +161,11 @@ def simulate(
     from sidecar.gate.report import of_run
     from sidecar.gate.scenarios import from_golden, read_scenarios, with_personas
 
+    settings = settings_from(config)
     if file and not golden and not services:
-        scenarios = read_scenarios(*gate_io.opened(file))
+        scenarios = read_scenarios(*gate_io.opened(file), settings.mapping.slice_by)
     elif golden and not file:
-        scenarios = from_golden(gate_io.golden_cases(golden, services, ids))
+        scenarios = from_golden(gate_io.golden_cases(golden, services, ids, settings.mapping.slice_by))
     else:
         raise UserError("Give either a file of scenarios, or --golden with any --service.")
     if missing := set(ids or ()) - {scenario.id for scenario in scenarios}:
@@ -176,7 +178,7 @@ def simulate(
         print(f"Wrote {len(scenarios):,} scenarios to {save_scenarios}.")
         return
 
-    settings, options = settings_from(config), gate_io.run_options(context.params)
+    options = gate_io.run_options(context.params)
     outputs = gate_io.run_outputs(context.params, file or golden)
     tested = gate_io.make_app(target, app_model, app_key, headers, body, system_prompt)
     with progress_bar("Simulating") as progress:

@@ -35,8 +35,10 @@ def opened(path: Path) -> tuple[io.BytesIO, str]:
     return io.BytesIO(content), name
 
 
-def golden_cases(path: Path, services: Sequence[str] | None, ids: Sequence[str] | None) -> list[GoldenCase]:
-    return select(read_cases(*opened(path)), services or (), ids or ())
+def golden_cases(
+    path: Path, services: Sequence[str] | None, ids: Sequence[str] | None, slice_by: Sequence[str]
+) -> list[GoldenCase]:
+    return select(read_cases(*opened(path), slice_by), services or (), ids or ())
 
 
 def _path(flags: Mapping[str, Any], name: str) -> Path | None:
@@ -74,13 +76,11 @@ def make_app(
     sent = ({"Authorization": f"Bearer {key.strip()}"} if key else {}) | pairs("--header", headers, ":", "NAME:VALUE")
     if model is None:
         return HttpApp(target, sent, body)
-    if body:
-        raise UserError("--body is for a plain HTTP app, so it cannot go with --app-model.")
     try:
         system = read_file(system_prompt)[0].decode("utf-8-sig").replace("\r\n", "\n") if system_prompt else None
     except UnicodeDecodeError:
         raise UserError(f"Save {system_prompt} as UTF-8.") from None
-    return ChatApp(target, model, sent, system, recorded_prompt)
+    return ChatApp(target, model, sent, system, recorded_prompt, body)
 
 
 class Outputs:
