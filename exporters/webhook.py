@@ -6,9 +6,11 @@ from urllib.parse import quote, urlencode
 import msgspec
 
 from sidecar.model.alarm import Alarm
+from sidecar.model.scope import TrafficScope
 
 _TIMEOUT_SECONDS = 10
 _MAX_EXAMPLES = 3
+_POOR_SCORE = "3"
 _TITLES = {"score": "Score", "check": "Check failure", "miss_rate": "Miss-rate", "judge": "Judge"}
 
 
@@ -17,14 +19,24 @@ def _text(value: str) -> str:
     return escape(value, quote=False)
 
 
+def _behind(alarm: Alarm, pages_url: str) -> str:
+    """A link to the answers that the alarm is about."""
+    if alarm.signal not in ("score", "check"):
+        return f"<{pages_url}/judge?{urlencode({'service': alarm.service})}|The judge's misses>"
+    until = alarm.ended_at if alarm.ended_at and alarm.ended_at > alarm.began_at + 1 else None
+    scope = TrafficScope(alarm.service, alarm.began_at, until, dict([alarm.slice] if alarm.slice else []))
+    poor = {"check": alarm.name} if alarm.signal == "check" else {"criterion": alarm.name, "max_score": _POOR_SCORE}
+    return f"<{pages_url}/answers?{urlencode(scope.query() | poor)}|Answers>"
+
+
 def message(alarm: Alarm, pages_url: str) -> dict[str, object]:
     """`text` is for people, and `status` and `alarm` are for programs."""
     subject = f"{_TITLES[alarm.signal]} drift in {_text(alarm.service)} ({_text(alarm.name)})"
     if alarm.ended_at is not None:
-        text = f":white_check_mark: *Ended: {subject}*\n{_text(alarm.summary)}\n<{pages_url}/|Overview>"
+        links = [f"<{pages_url}/|Overview>", _behind(alarm, pages_url)]
+        text = f":white_check_mark: *Ended: {subject}*\n{_text(alarm.summary)}\n{' · '.join(links)}"
     else:
-        page, label = ("cases", "Cases") if alarm.signal in ("score", "check") else ("judge", "The judge's misses")
-        links = [f"<{pages_url}/{page}?{urlencode({'service': alarm.service})}|{label}>"] + [
+        links = [_behind(alarm, pages_url)] + [
             f"<{pages_url}/traces/{quote(trace_id, safe='')}|Example {number}>"
             for number, trace_id in enumerate(alarm.examples[:_MAX_EXAMPLES], 1)
         ]

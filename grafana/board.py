@@ -16,9 +16,18 @@ _ALL = model.VariableOption(selected=True, text="All", value="$__all")
 SERVICE = "service=${service:percentencode}"
 OVERVIEW = page("Overview", "/")
 REVIEW = page("Review", "/review")
-CASES = page("Cases", f"/cases?{SERVICE}")
 JUDGE = page("The judge's misses", f"/judge?{SERVICE}")
 GOLDEN = page("Golden set", "/golden")
+
+
+def answers(*filters: str, service: str = SERVICE) -> dashboard.DashboardLink:
+    """A link to the answers behind a figure, in the dashboard's time range."""
+    return page("Answers", "/answers?" + "&".join(filter(None, (service, "from=${__from}&to=${__to}", *filters))))
+
+
+def of_label(parameter: str, label: str) -> str:
+    """A filter by a label of the series that was clicked."""
+    return f"{parameter}=${{__field.labels.{label}:percentencode}}"
 
 
 def variable(name: str, query: str, *, many: bool = False) -> dashboard.QueryVariable:

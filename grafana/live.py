@@ -3,12 +3,12 @@
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from grafana import board as shared
-from grafana.board import CASES, OVERVIEW, REVIEW
-from grafana.panels import PER_MINUTE, SHARE, About, Panel, bad_from, band, bars, figure, good_from, lines
-from grafana.promql import Queries, ratio
+from grafana import slices
+from grafana.board import OVERVIEW, REVIEW, answers, of_label
+from grafana.panels import PER_MINUTE, SCORES, SHARE, About, Panel, bad_from, band, bars, figure, lines
+from grafana.promql import Queries, of_one_judge, ratio
 
 q = Queries(one_service=True)
-_SCORES = good_from(3.5, 4)
 _NO_VERDICTS = "No verdicts yet"
 _FOR_A_REVIEWER = 'state!~"in_review|done"'
 
@@ -34,10 +34,11 @@ def _glance() -> list[Panel]:
                 "none",
                 12,
                 _NO_VERDICTS,
-                CASES,
+                answers("min_score=1"),
+                answers(of_label("criterion", "criterion")),
             ),
             {"{{criterion}}": q.gauge("score", by="criterion")},
-            _SCORES,
+            SCORES,
         ).decimals(2),
         figure(
             About(
@@ -46,13 +47,13 @@ def _glance() -> list[Panel]:
                 SHARE,
                 3,
                 "No traffic",
-                CASES,
+                answers("flagged=1"),
             ),
             ratio(q.total("flagged_total"), q.total("responses_total")),
             bad_from(0.05, 0.15),
         ).decimals(1),
         figure(
-            About("Responses", "Responses checked in the time range.", width=3, empty="No traffic"),
+            About("Responses", "Responses checked in the time range.", width=3, empty="No traffic", link=answers()),
             f"round({q.total('responses_total')})",
         ),
         figure(
@@ -70,17 +71,11 @@ def _score() -> Panel:
         "none",
         24,
         _NO_VERDICTS,
-        CASES,
+        answers("criterion=${criterion:percentencode}"),
     )
     baseline = {"Baseline": q.gauge("drift_baseline", 'signal="score", name=~"$criterion"')}
     panel = band(about, value, lower, upper, baseline).axis_soft_min(3).max(5).decimals(2)
     return panel.repeat("criterion").repeat_direction("h").max_per_row(3)
-
-
-def _of_one_judge(mean: str, window: str, jobs: str) -> str:
-    """The sums run on through a change of judge, which would pass for a difference between releases."""
-    versions = f"group by (job, version) (last_over_time({q.series('judge_version_timestamp_seconds')}[{window}]))"
-    return f"{mean} unless on () (count by (job) ({versions}) > 1 and on (job) {jobs})"
 
 
 def _compared(label: str, prefix: str) -> list[Panel]:
@@ -89,9 +84,18 @@ def _compared(label: str, prefix: str) -> list[Panel]:
     caution = f"Each {label} may serve different questions, and one with few verdicts is noisy."
     moving = ratio(q.rate(weighted, chosen, label), q.rate(weight, chosen, label))
     overall = ratio(q.total(weighted, chosen, both), q.total(weight, chosen, both))
+    judged, of_series = answers("min_score=1"), of_label(f"slice.{label}", label)
     over_time = lines(
-        About(f"Score by {label}", f"The weighted mean of the chosen criteria. {caution}", "none", 12, _NO_VERDICTS),
-        {f"{{{{{label}}}}}": _of_one_judge(moving, "$__rate_interval", q.rate(weight, by="job"))},
+        About(
+            f"Score by {label}",
+            f"The weighted mean of the chosen criteria. {caution}",
+            "none",
+            12,
+            _NO_VERDICTS,
+            judged,
+            answers("min_score=1", of_series),
+        ),
+        {f"{{{{{label}}}}}": of_one_judge(moving, "$__rate_interval", q.rate(weight, by="job"))},
     )
     by_criterion = bars(
         About(
@@ -100,9 +104,11 @@ def _compared(label: str, prefix: str) -> list[Panel]:
             "none",
             12,
             "No verdicts, or the judge changed in this time range",
+            judged,
+            answers(of_label("criterion", "criterion"), of_series),
         ),
-        {f"{{{{criterion}}}}, {{{{{label}}}}}": _of_one_judge(overall, "$__range", q.total(weight, by="job"))},
-        _SCORES,
+        {f"{{{{criterion}}}}, {{{{{label}}}}}": of_one_judge(overall, "$__range", q.total(weight, by="job"))},
+        SCORES,
     )
     return [over_time.axis_soft_min(3).max(5).decimals(2), by_criterion.min(1).max(5).decimals(2)]
 
@@ -111,7 +117,15 @@ def _failures() -> list[Panel]:
     failing = ratio(q.rate("check_failures_total", by="check"), q.rate("checks_total", by="check"))
     return [
         lines(
-            About("Volume", "Responses checked, by the model that answered.", PER_MINUTE, 8, "No traffic"),
+            About(
+                "Volume",
+                "Responses checked, by the model that answered.",
+                PER_MINUTE,
+                8,
+                "No traffic",
+                answers(),
+                answers(of_label("slice.model", "model")),
+            ),
             {"{{model}}": q.per_minute("responses_total", "model")},
             stacked=True,
         ),
@@ -123,7 +137,8 @@ def _failures() -> list[Panel]:
                 SHARE,
                 16,
                 "No failures",
-                CASES,
+                answers("flagged=1"),
+                answers(of_label("check", "check")),
             ),
             {"{{check}}": f"{failing} {q.if_any('check_failures_total', 'check')}"},
         ),
@@ -143,7 +158,15 @@ def _people() -> list[Panel]:
             {"{{kind}}": f"sort_desc(topk(10, round({q.total('queued_total', by='kind')}) > 0))"},
         ),
         lines(
-            About("Users' feedback", "What the app passed on to /api/feedback.", PER_MINUTE, 10, "No feedback"),
+            About(
+                "Users' feedback",
+                "What the app passed on to /api/feedback.",
+                PER_MINUTE,
+                10,
+                "No feedback",
+                answers("feedback=negative"),
+                answers(of_label("feedback", "sentiment")),
+            ),
             {"{{sentiment}}": q.per_minute("feedback_total", "sentiment")},
         ),
         figure(
@@ -153,7 +176,7 @@ def _people() -> list[Panel]:
                 SHARE,
                 4,
                 "No feedback",
-                CASES,
+                answers("feedback=negative"),
             ),
             negative,
             height=8,
@@ -166,12 +189,19 @@ def board() -> Dashboard:
         "": _glance(),
         "Scores": [_score()],
         "Traffic and checks": _failures(),
+        "By $dimension": slices.by_slice(),
+        "The app's usage": slices.usage(),
         "Models and releases": _compared("model", "") + _compared("release", "release_"),
         "Cases and feedback": _people(),
     }
     question = "How good are the answers now, and did that change?"
-    links = [OVERVIEW, REVIEW, CASES]
+    links = [OVERVIEW, REVIEW, answers(), slices.TABLE]
     found = shared.board("live", "live", question, rows, since="6h", links=links, one_service=True)
-    return found.with_variable(
-        shared.variable("criterion", f"label_values({q.series('score_upper')}, criterion)", many=True)
-    )
+    values = f"label_values({q.series('slice_responses_total', slices.IN_DIMENSION)}, value)"
+    for variable in (
+        shared.variable("criterion", f"label_values({q.series('score_upper')}, criterion)", many=True),
+        shared.variable("dimension", f"label_values({q.series('slice_responses_total')}, dimension)"),
+        shared.variable("value", values, many=True).all_value(".+"),
+    ):
+        found.with_variable(variable)
+    return found

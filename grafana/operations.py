@@ -3,7 +3,7 @@
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from grafana import board as shared
-from grafana.board import OVERVIEW
+from grafana.board import OVERVIEW, answers, of_label
 from grafana.panels import PER_MINUTE, SHARE, About, Panel, bad_from, bars, figure, good_from, lines
 from grafana.promql import TARGETS, Queries, aggregate, ratio
 
@@ -134,7 +134,15 @@ def _ingestion() -> list[Panel]:
             {f"{what}: {{{{reason}}}}": _by_reason(name) for what, name in drops.items()},
         ),
         lines(
-            About("Responses", "Responses checked, by service.", PER_MINUTE, 8, "No traffic"),
+            About(
+                "Responses",
+                "Responses checked, by service.",
+                PER_MINUTE,
+                8,
+                "No traffic",
+                answers(service=""),
+                answers(service=of_label("service", "service")),
+            ),
             {"{{service}}": q.per_minute("responses_total", "service")},
             stacked=True,
         ),

@@ -12,6 +12,7 @@ from grafana_foundation_sdk.models import dashboard as model
 DATASOURCE = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
 SHARE = "percentunit"
 PER_MINUTE = "cpm"
+GREY = "#8e8e8e"
 
 Panel = stat.Panel | bargauge.Panel | timeseries.Panel
 P = TypeVar("P", stat.Panel, bargauge.Panel, timeseries.Panel)
@@ -27,6 +28,9 @@ def bad_from(warning: float, critical: float | None = None) -> Colours:
 
 def good_from(warning: float, good: float) -> Colours:
     return [(None, "red"), (warning, "orange"), (good, "green")]
+
+
+SCORES = good_from(3.5, 4)
 
 
 def page(title: str, path: str) -> dashboard.DashboardLink:
@@ -45,6 +49,7 @@ class About:
     width: int = 12
     empty: str = "None"
     link: dashboard.DashboardLink | None = None
+    series_link: dashboard.DashboardLink | None = None  # in its place, for a click on one series
 
 
 def _panel(panel: P, about: About, queries: Mapping[str, str], height: int, *, instant: bool) -> P:
@@ -55,11 +60,16 @@ def _panel(panel: P, about: About, queries: Mapping[str, str], height: int, *, i
         query = prometheus.Dataquery().ref_id(chr(ord("A") + number)).expr(expression).legend_format(legend)
         panel.with_target(query.instant() if instant else query.range())
     if about.link:
-        panel.links([about.link]).data_links([about.link])
+        panel.links([about.link]).data_links([about.series_link or about.link])
     return panel
 
 
-def _coloured(panel: P, colours: Colours) -> P:
+def _coloured(panel: P, colours: Colours, empty: str) -> P:
+    # A figure that is not known must look neither good nor bad.
+    unknown = model.ValueMappingResult(text=empty, color=GREY)
+    panel.mappings(
+        [model.SpecialValueMap(model.DashboardSpecialValueMapOptions(model.SpecialValueMatch.NULL, unknown))]
+    )
     steps = [model.Threshold(value, colour) for value, colour in colours]
     panel.thresholds(dashboard.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(steps))
     return panel.color_scheme(dashboard.FieldColor().mode(model.FieldColorModeId.THRESHOLDS))
@@ -77,12 +87,7 @@ def figure(about: About, queries: str | Mapping[str, str], colours: Colours = NE
     )
     panel.text_mode(options.BigValueTextMode.VALUE_AND_NAME if named else options.BigValueTextMode.VALUE)
     panel.reduce_options(_last()).graph_mode(options.BigValueGraphMode.NONE)
-    # A figure that is not known must look neither good nor bad.
-    unknown = model.ValueMappingResult(text=about.empty, color="text")
-    panel.mappings(
-        [model.SpecialValueMap(model.DashboardSpecialValueMapOptions(model.SpecialValueMatch.NULL, unknown))]
-    )
-    return _coloured(panel, colours)
+    return _coloured(panel, colours, about.empty)
 
 
 def verdict(about: About, query: str, words: Mapping[int, tuple[str, str]]) -> stat.Panel:
@@ -96,10 +101,13 @@ def bars(about: About, queries: Mapping[str, str], colours: Colours = BLUE) -> b
     panel = _panel(bargauge.Panel(), about, queries, 8, instant=True)
     panel.reduce_options(_last()).orientation(options.VizOrientation.HORIZONTAL)
     panel.display_mode(options.BarGaugeDisplayMode.BASIC).name_placement(options.BarGaugeNamePlacement.LEFT).min(0)
+    # Left alone, one or two bars fill the panel, and their labels grow until they are cut.
+    panel.sizing(options.BarGaugeSizing.MANUAL).min_viz_height(16).max_viz_height(32)
+    panel.text(common.VizTextDisplayOptions().title_size(12).value_size(14))
     if len(queries) == 1:
         # Without a display name, a lone bar loses its label.
         panel.display_name(re.sub(r"{{(\w+)}}", r"${__field.labels.\1}", next(iter(queries))))
-    return _coloured(panel, colours)
+    return _coloured(panel, colours, about.empty)
 
 
 def lines(about: About, queries: Mapping[str, str], *, stacked: bool = False) -> timeseries.Panel:

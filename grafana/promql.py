@@ -38,6 +38,13 @@ def aggregate(operator: str, by: str, expression: str) -> str:
     return f"{operator} by ({by}) ({expression})" if by else f"{operator}({expression})"
 
 
+def of_one_judge(mean: str, window: str, jobs: str) -> str:
+    """The sums run on through a change of judge, which would pass for a difference between releases."""
+    series = Queries(one_service=False).series("judge_version_timestamp_seconds")
+    versions = f"group by (job, version) (last_over_time({series}[{window}]))"
+    return f"{mean} unless on () (count by (job) ({versions}) > 1 and on (job) {jobs})"
+
+
 def ratio(part: str, whole: str) -> str:
     """With no traffic it is absent, not NaN."""
     return f"{part} / ({whole} > 0)"

@@ -51,5 +51,5 @@ def test_the_webhook_hears_of_an_alarm_and_of_its_end_with_no_user_text(serve):
         until(lambda: len(hook.accepted) == 2)
     start, end = (json.loads(request.body) for request in hook.accepted)
     assert (start["status"], end["status"], start["alarm"]["name"]) == ("firing", "resolved", "refusal")
-    assert "<http://localhost:9/cases?service=shop|" in start["text"]
+    assert "<http://localhost:9/answers?service=shop&from=" in start["text"]
     assert not any(word in str((start, end)) for word in ("parcel", "sorry", "Tuesday"))

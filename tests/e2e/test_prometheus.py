@@ -16,6 +16,7 @@ from tests.support.server import SIDECAR, environment
 from tests.support.traces import App
 
 REFUSAL = "I'm sorry, but I can't help with that."
+USAGE = {"gen_ai.request.model": "gpt-4o", "gen_ai.usage.input_tokens": 90, "gen_ai.usage.output_tokens": 9, "org": "a"}
 
 
 def test_the_demos_bad_release_arrives_at_a_webhook_as_score_drift(tmp_path):
@@ -48,7 +49,8 @@ def test_the_demos_bad_release_arrives_at_a_webhook_as_score_drift(tmp_path):
     assert re.match(
         r"The mean score moved by -\d\.\d\d from a baseline of [45]\.\d\d\.", alert["annotations"]["description"]
     )
-    assert alert["annotations"]["link"] == f"http://127.0.0.1:{port}/cases?service={shop.SERVICE}"
+    answers = f"/answers?service={shop.SERVICE}&criterion={alert['labels']['name']}&max_score=3"
+    assert alert["annotations"]["link"] == f"http://127.0.0.1:{port}{answers}"
 
 
 def test_an_app_with_no_judge_raises_nothing_until_its_first_leaked_secret(serve, tmp_path):
@@ -85,7 +87,7 @@ def judge(request):
 def traffic(server, app, good, bad):
     """Returns when it has all been judged."""
     traces = [
-        app.chat(f"When does parcel {time.monotonic_ns()} come?", answer)
+        app.chat(f"When does parcel {time.monotonic_ns()} come?", answer, USAGE)
         for answer in [f"It does arrive in {n % 7 + 2} days. Then it is yours to keep." for n in range(good)]
         + [REFUSAL] * bad
     ]
@@ -144,11 +146,12 @@ def choices(prom, variable, variables):
 
 def test_every_panel_annotation_and_variable_finds_data(serve, tmp_path):
     variables = {"job": ".+", "instance": ".+", "service": "shop", "criterion": "accuracy", "stage": "pipeline"}
-    variables |= {"__rate_interval": "5m", "__range": "6h"}
+    variables |= {"__rate_interval": "5m", "__range": "6h", "dimension": "org", "value": ".+"}
     settings = {"sample_rate": 1, "max_calls_per_hour": 10**6, "input_price": 1, "output_price": 4}
     with ScriptedLLM(judge) as llm:
         server = serve(
             judge={"model": "judge", "base_url": llm.url, **settings},
+            mapping={"slice_by": ["org"]},
             review={"second_review_share": 0.5},
             calibration={"max_cases": 30, "defects_per_kind": 3},
         )
@@ -167,7 +170,7 @@ def test_every_panel_annotation_and_variable_finds_data(serve, tmp_path):
             assert not (empty := empty_queries(prom, variables)), "\n".join(empty)
             for board in DASHBOARDS.values():
                 for one in (one for one in board["templating"]["list"] if one["type"] == "query"):
-                    expected = {"pages": server.url, "job": "llm", "instance": f"127.0.0.1:{server.port}"}
+                    expected = {"pages": server.url, "job": "llm", "instance": f"127.0.0.1:{server.port}", "value": "a"}
                     assert (variables | expected)[one["name"]] in choices(prom, one, variables)
 
 
@@ -179,5 +182,12 @@ def test_every_link_of_the_dashboards_and_the_alerts_opens_a_page(serve):
     links = re.findall(r'"url": "\${pages:raw}(.*?)"', json.dumps(DASHBOARDS))
     rules = (rule for group in load(RULES)["groups"] for rule in group["rules"] if "alert" in rule)
     links += [re.split(r"{{ end -?}} ?", rule["annotations"].get("link", "/"))[-1] for rule in rules]
-    paths = {re.sub(r"service=.*", "service=shop", link) for link in links}
+    values = {"service": "shop", "criterion": "accuracy", "check": "refusal", "feedback": "negative", "by": "model"}
+    values |= {"from": "1700000000000", "to": "4000000000000"}
+
+    def filled_in(link):
+        link = link.replace("slice.${dimension:percentencode}", "slice.route")
+        return re.sub(r"([\w.]+)=(\${.*?}|{{.*?}})", lambda match: f"{match[1]}={values.get(match[1], 'a')}", link)
+
+    paths = set(map(filled_in, links))
     assert {path: server.http.get(path).status_code for path in paths} == dict.fromkeys(paths, 200)

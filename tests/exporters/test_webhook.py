@@ -10,22 +10,24 @@ from sidecar.model.alarm import Alarm
 ALARM = Alarm(7, "shop", "score", "accuracy", 4.4, 3.8, 10.0, 20.0, "It fell by 0.6.", examples=("a", "b", "c", "d"))
 
 
-def test_a_start_links_to_the_cases_and_an_end_says_so():
+def test_a_start_links_to_the_answers_and_an_end_says_so():
     assert message(ALARM, "http://q")["text"].splitlines() == [
         ":rotating_light: *Score drift in shop (accuracy)*",
         "It fell by 0.6.",
-        "<http://q/cases?service=shop|Cases> · <http://q/traces/a|Example 1> · <http://q/traces/b|Example 2> · "
-        "<http://q/traces/c|Example 3>",
+        "<http://q/answers?service=shop&from=10&criterion=accuracy&max_score=3|Answers> · "
+        "<http://q/traces/a|Example 1> · <http://q/traces/b|Example 2> · <http://q/traces/c|Example 3>",
     ]
     assert "<http://q/judge?service=shop|" in message(replace(ALARM, signal="judge"), "http://q")["text"]
     ended = message(replace(ALARM, ended_at=30.0), "http://q")
     assert ended["status"] == "resolved" and "Ended: Score drift" in ended["text"]
+    check = replace(ALARM, signal="check", name="pii", slice=("tenant", "a&b|c"), ended_at=30.0)
+    assert "?service=shop&from=10&to=30&slice.tenant=a%26b%7Cc&check=pii|" in message(check, "http://q")["text"]
 
 
 def test_names_from_spans_stay_text():
     text = message(replace(ALARM, service="<!channel> & |co", summary="Release <http://x|y>."), "http://q")["text"]
     assert "&lt;!channel&gt; &amp; |co" in text and "Release &lt;http://x|y&gt;." in text
-    assert "service=%3C%21channel%3E+%26+%7Cco|Cases>" in text
+    assert "service=%3C%21channel%3E+%26+%7Cco&from=" in text
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,12 @@ from typing import get_args
 import pytest
 
 from grafana.__main__ import FOLDER, rendered
-from sidecar.model.metrics import LATENCY_BOUNDS, METRICS, PREFIX
+from grafana.panels import GREY
+from sidecar.model.metrics import METRICS, PREFIX
 from sidecar.model.review import State
 from tests.support.monitoring import DASHBOARDS, SHARES, filled, panels, promtool_test
 
-UNITS = {"none", "short", "percentunit", "cpm", "s", "bytes"}
+UNITS = {"none", "short", "percentunit", "cpm", "s", "bytes", "currencyUSD"}
 # What each replica has of its own. A fleet's is shared out, like a count.
 OWN = ("pending_traces", "spool_bytes", "spool_limit_bytes")
 LABEL_VALUES = {
@@ -63,6 +64,20 @@ def test_variables_are_defined_and_panels_tile_the_grid(board):
     assert all(panel["type"] == "stat" for panel in board["panels"] if panel["gridPos"]["y"] == 0)
 
 
+def test_a_panel_with_no_figure_is_grey_and_a_lone_bar_keeps_its_size():
+    for _, panel in panels():
+        if panel["type"] == "bargauge":
+            [mapping] = panel["fieldConfig"]["defaults"]["mappings"]
+            assert (mapping["options"]["match"], mapping["options"]["result"]["color"]) == ("null", GREY)
+            assert panel["options"]["sizing"] == "manual" and panel["options"]["text"]["titleSize"] == 12
+
+
+def test_every_figure_of_the_live_dashboard_leads_somewhere():
+    for panel in (panel for name, panel in panels() if name == "live-quality"):
+        assert panel["links"] and panel["fieldConfig"]["defaults"]["links"], panel["title"]
+        assert "__field" not in str(panel["links"]), "only a click on a series has its labels"
+
+
 def deployment(job, shares):
     """Every metric, with a different value in each series."""
     numbers = itertools.count(1)
@@ -71,8 +86,8 @@ def deployment(job, shares):
         for labels in itertools.product(*values):
             value = next(numbers)
             exported = name
-            if name == "judge_latency_calls_total":
-                exported, value = "judge_latency_seconds_bucket", 1 + LATENCY_BOUNDS.index(labels[0])
+            if "le" in metric.labels:
+                exported, value = re.sub(r"_[a-z]+_total", "_seconds_bucket", name), 1 + metric.known.index(labels[-1])
             matchers = "".join(f',{label}="{text}"' for label, text in zip(metric.labels, labels, strict=True))
             for instance, share in enumerate(shares):
                 level = value * share if name in OWN else value
@@ -84,7 +99,7 @@ def deployment(job, shares):
 
 def test_every_figure_is_the_same_for_one_replica_and_for_five(tmp_path):
     variables = {"instance": ".+", "service": "shop", "criterion": "accuracy", "stage": "pipeline"}
-    variables |= {"__rate_interval": "4m", "__range": "4m"}
+    variables |= {"__rate_interval": "4m", "__range": "4m", "dimension": "a", "value": ".+"}
     checks = []
     for _, panel in panels():
         for target in panel["targets"]:
