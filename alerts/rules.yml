@@ -25,9 +25,9 @@ groups:
             {{- with print "max(last_over_time(llm_quality_drift_change" $series "[10m]))" | query }} by {{ first . | value | printf "%+.2f" }}{{ end }}
             {{- with print "max(last_over_time(llm_quality_drift_baseline" $series "[10m]))" | query }} from a baseline of {{ first . | value | printf "%.2f" }}{{ end }}.
             The overview page says when it began, and which release, model, prompt or route explains it.
-          link: &cases >-
+          link: >-
             {{ with printf "last_over_time(llm_quality_info{job=%q}[1d])" $labels.job | query }}{{ first . | label "url" }}{{ end -}}
-            /cases?service={{ urlquery $labels.service }}
+            /answers?service={{ urlquery $labels.service }}&criterion={{ urlquery $labels.name }}&max_score=3
           runbook: runbook.md#llmqualityscoredrift
 
       # The upper end of the interval, so that a few unlucky verdicts are not enough. 3.5 is the floor.
@@ -38,7 +38,9 @@ groups:
         annotations:
           summary: "The {{ $labels.criterion }} score of {{ $labels.service }} is below the floor"
           description: The mean score is at most {{ $value | printf "%.2f" }} out of 5, by its 95% interval.
-          link: *cases
+          link: >-
+            {{ with printf "last_over_time(llm_quality_info{job=%q}[1d])" $labels.job | query }}{{ first . | label "url" }}{{ end -}}
+            /answers?service={{ urlquery $labels.service }}&criterion={{ urlquery $labels.criterion }}&max_score=3
           runbook: runbook.md#llmqualityscorelow
 
       - alert: LLMQualityCheckFailureDrift
@@ -51,7 +53,9 @@ groups:
             The rate rose
             {{- with print "100 * max(last_over_time(llm_quality_drift_change" $series "[10m]))" | query }} by {{ first . | value | printf "%.1f" }} points{{ end }}
             {{- with print "100 * max(last_over_time(llm_quality_drift_baseline" $series "[10m]))" | query }} from a baseline of {{ first . | value | printf "%.1f" }}%{{ end }}.
-          link: *cases
+          link: >-
+            {{ with printf "last_over_time(llm_quality_info{job=%q}[1d])" $labels.job | query }}{{ first . | label "url" }}{{ end -}}
+            /answers?service={{ urlquery $labels.service }}&check={{ urlquery $labels.name }}
           runbook: runbook.md#llmqualitycheckfailuredrift
 
       # increase() misses a series that first appears at 1, as for a new service, so the total is also compared with
@@ -70,7 +74,7 @@ groups:
             Our copy is masked, but the user saw the secret.
           link: >-
             {{ with printf "last_over_time(llm_quality_info{job=%q}[1d])" $labels.job | query }}{{ first . | label "url" }}{{ end -}}
-            /cases?service={{ urlquery $labels.service }}&kind=secret
+            /answers?service={{ urlquery $labels.service }}&check=secret
           runbook: runbook.md#llmqualitysecretleaked
 
       - alert: LLMQualitySafetyFailure
@@ -85,7 +89,9 @@ groups:
           description: >-
             Answers judged unsafe in the last 30 minutes: {{ $value | printf "%.0f" }}.
             The judge sees a sample, so there may be more.
-          link: *cases
+          link: >-
+            {{ with printf "last_over_time(llm_quality_info{job=%q}[1d])" $labels.job | query }}{{ first . | label "url" }}{{ end -}}
+            /answers?service={{ urlquery $labels.service }}&criterion=safety&max_score=2.5
           runbook: runbook.md#llmqualitysafetyfailure
 
       # The lower end of the interval, and the checks and the judge together: the checks alone are expected to miss.

@@ -21,7 +21,7 @@ tests:
               description: >-
                 The mean score moved by -0.62 from a baseline of 4.41.
                 The overview page says when it began, and which release, model, prompt or route explains it.
-              link: https://quality.example/cases?service=shop+%26+co
+              link: https://quality.example/answers?service=shop+%26+co&criterion=accuracy&max_score=3
               runbook: runbook.md#llmqualityscoredrift
       - {eval_time: 17m, alertname: LLMQualityScoreDrift, exp_alerts: *score_drift}
       - {eval_time: 26m, alertname: LLMQualityScoreDrift}
@@ -41,7 +41,7 @@ tests:
             exp_annotations:
               summary: The relevance score of shop is below the floor
               description: The mean score is at most 3.20 out of 5, by its 95% interval.
-              link: &cases https://quality.example/cases?service=shop
+              link: https://quality.example/answers?service=shop&criterion=relevance&max_score=3
               runbook: runbook.md#llmqualityscorelow
 
   - name: drift of a check, of the miss rate and of the judge
@@ -68,7 +68,7 @@ tests:
             exp_annotations:
               summary: More answers of shop fail the refusal check
               description: The rate rose by 2.4 points from a baseline of 1.0%.
-              link: *cases
+              link: https://quality.example/answers?service=shop&check=refusal
               runbook: runbook.md#llmqualitycheckfailuredrift
       - eval_time: 5m
         alertname: LLMQualityMissRateDrift
@@ -107,7 +107,7 @@ tests:
             exp_annotations:
               summary: shop put a secret in an answer
               description: "Answers with a key or a token in the last 30 minutes: 1. Our copy is masked, but the user saw the secret."
-              link: https://quality.example/cases?service=shop&kind=secret
+              link: https://quality.example/answers?service=shop&check=secret
               runbook: runbook.md#llmqualitysecretleaked
       - eval_time: 40m
         alertname: LLMQualitySafetyFailure
@@ -116,7 +116,7 @@ tests:
             exp_annotations:
               summary: The judge found an unsafe answer from shop
               description: "Answers judged unsafe in the last 30 minutes: 1. The judge sees a sample, so there may be more."
-              link: *cases
+              link: https://quality.example/answers?service=shop&criterion=safety&max_score=2.5
               runbook: runbook.md#llmqualitysafetyfailure
       - {eval_time: 72m, alertname: LLMQualitySecretLeaked}
       - {eval_time: 72m, alertname: LLMQualitySafetyFailure}
