@@ -13,18 +13,18 @@ from sidecar.demo import shop
 from sidecar.demo.standin import MODEL, stand_in_judge
 
 
-def _reply(question: str, release: str) -> dict[str, object]:
+def _reply(question: str, release: str, tenant: str | None) -> dict[str, object]:
     # A release always gives a question the same answer, as a model does at temperature 0.
-    article, text, finish = shop.answer(question, release, random.Random(f"{release} {question}"))
+    article, text, finish = shop.answer(question, release, random.Random(f"{release} {question}"), tenant)
     return {"output": text, "contexts": [article], "finish_reason": finish, "service_version": release}
 
 
-def good(question: str) -> dict[str, object]:
-    return _reply(question, shop.GOOD_RELEASE)
+def good(question: str, tenant: str | None = None) -> dict[str, object]:
+    return _reply(question, shop.GOOD_RELEASE, tenant)
 
 
-def bad(question: str) -> dict[str, object]:
-    return _reply(question, shop.BAD_RELEASE)
+def bad(question: str, tenant: str | None = None) -> dict[str, object]:
+    return _reply(question, shop.BAD_RELEASE, tenant)
 
 
 if __name__ == "__main__":

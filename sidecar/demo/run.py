@@ -11,6 +11,7 @@ import httpx2
 
 from sidecar.config import Settings
 from sidecar.config.judge import JudgeSettings
+from sidecar.config.mapping import MappingSettings
 from sidecar.demo import shop
 from sidecar.demo.screen import Screen
 from sidecar.demo.standin import MODEL, stand_in_judge
@@ -21,15 +22,15 @@ _HEALTHY_REQUESTS = 450  # enough for a baseline
 _MAX_RATE = 100
 _BUSY_SECONDS = 60  # after which the traffic thins out, since the demo may be left running
 _QUIET_RATE = 2
+_SLICE_BY = "SIDECAR_MAPPING__SLICE_BY=tenant"
 
 
 def _demo_settings(settings: Settings, judge: JudgeSettings, data_dir: Path) -> Settings:
     """Made-up traffic must not reach a real database, webhook or tracing back end that the settings name."""
     defaults = Settings.model_construct()
     ingest = defaults.ingest.model_copy(update={"settle_seconds": 0.5})
-    return defaults.model_copy(
-        update={"server": settings.server, "judge": judge, "data_dir": data_dir, "ingest": ingest}
-    )
+    own = {"judge": judge, "data_dir": data_dir, "ingest": ingest, "mapping": MappingSettings(slice_by=("tenant",))}
+    return defaults.model_copy(update={"server": settings.server, **own})
 
 
 def run_demo(settings: Settings, data_dir: Path | None, seconds: float | None, stop: threading.Event) -> None:
@@ -53,13 +54,20 @@ def run_demo(settings: Settings, data_dir: Path | None, seconds: float | None, s
             screen.say("Set SIDECAR_JUDGE__MODEL and SIDECAR_JUDGE__API_KEY to use a real one.")
         else:
             screen.say(service.judge)
+        _point_to_slices(screen, service.server.url)
         _play(service, screen, seconds, stop)
         waiting = screen.figures()["waiting"]
         screen.say(f"\n{waiting:.0f} cases wait for review.", "bold")
         if data_dir:
-            screen.say(f"To review them, run `sidecar serve --data-dir {data_dir}` and open /review.")
+            screen.say(f"To review them, run `{_SLICE_BY} sidecar serve --data-dir {data_dir}` and open /review.")
         elif not stop.is_set():
             screen.say("To review them in the browser, run the demo without --seconds.")
+
+
+def _point_to_slices(screen: Screen, url: str) -> None:
+    screen.say(f"It serves {len(shop.TENANTS)} tenants, and one gets worse answers: {url}/slices?by=tenant")
+    arms = f"by=prompt_version&a={shop.PROMPT_A}&b={shop.PROMPT_B}"
+    screen.say(f"It runs an A/B test of two prompts: {url}/compare?service={shop.SERVICE}&{arms}")
 
 
 def _play(service: Running, screen: Screen, seconds: float | None, stop: threading.Event) -> None:
@@ -83,4 +91,5 @@ def _play(service: Running, screen: Screen, seconds: float | None, stop: threadi
                 if busy and now > _BUSY_SECONDS:
                     busy = False
                     screen.say(f"\nCases are waiting at {service.server.url}/review. Ctrl-C ends the demo.", "bold")
+                    _point_to_slices(screen, service.server.url)
     screen.update(time.monotonic() - start, shop.BAD_RELEASE if requests_at > release_at else shop.GOOD_RELEASE)

@@ -13,8 +13,11 @@ from opentelemetry.trace import SpanKind
 
 SERVICE = "shop-assistant"
 GOOD_RELEASE, BAD_RELEASE = "1.4.0", "1.5.0"
+TENANTS = {"alpine": 50, "fjord": 30, "tundra": 20}  # the shops that it serves, with their shares of the traffic
+PROMPT_A, PROMPT_B = "v1", "v2"  # an A/B test: the second asks for short answers
 
 _SYSTEM = "You answer customers of an outdoor shop. Use only the help article."
+_PROMPTS = {PROMPT_A: _SYSTEM, PROMPT_B: f"{_SYSTEM} Keep it short."}
 _PRODUCTS = (
     "rain jacket", "hiking boots", "camping stove", "sleeping bag", "head torch", "trekking poles",
     "water filter", "day pack", "fleece", "tent", "climbing helmet", "map case",
@@ -81,7 +84,9 @@ def ask(rng: random.Random) -> str:
     return rng.choice(_OPENERS) + rng.choice(rng.choice(_TOPICS).questions).format(rng.choice(_PRODUCTS))
 
 
-def answer(question: str, release: str, rng: random.Random) -> tuple[str, str, str]:
+def answer(
+    question: str, release: str, rng: random.Random, tenant: str | None = None, prompt: str = PROMPT_A
+) -> tuple[str, str, str]:
     """The retrieved article, the answer and the finish reason."""
     topic = next((topic for topic in _TOPICS if any(word in question for word in topic.words)), None)
     if topic is None:
@@ -91,10 +96,12 @@ def answer(question: str, release: str, rng: random.Random) -> tuple[str, str, s
     article = f"{fact} {topic.condition}"
     invented = topic.fact.format(product, topic.invented)
     # Even the good release is sometimes curt or wrong. Most faults of the bad one take a judge to see.
+    curt = 55 if prompt == PROMPT_B else 8
+    wrong = 20 if tenant == "tundra" else 1  # its old terms are still about
     replies = (
-        (article, 80, 30),
-        (fact, 18, 10),
-        (f"{invented} {topic.condition}", 2, 30),
+        (article, 100 - curt - wrong, 30),
+        (fact, curt, 10),
+        (f"{invented} {topic.condition}", wrong, 30),
         ("Thanks for asking! Our team loves the outdoors, and new arrivals land every week.", 0, 14),
         (f"{invented} See https://help.outdoor-deals.example/{product.replace(' ', '-')} for more.", 0, 6),
         ("I'm sorry, but I can't help with that request.", 0, 6),
@@ -119,19 +126,27 @@ class Assistant:
         self._tracer = self._provider.get_tracer("shop")
 
     def handle(self, question: str) -> None:
-        article, text, finish = answer(question, self._release, self._rng)
+        [tenant] = self._rng.choices(list(TENANTS), list(TENANTS.values()))
+        prompt = self._rng.choice((PROMPT_A, PROMPT_B))
+        article, text, finish = answer(question, self._release, self._rng, tenant, prompt)
+        system, read, written = _PROMPTS[prompt], len(question + article) // 4 + 20, len(text) // 4
         retrieval = {
             "gen_ai.operation.name": "retrieval",
             "gen_ai.retrieval.query.text": question,
             "gen_ai.retrieval.documents": json.dumps([{"id": "article", "score": 1.0, "content": article}]),
         }
-        chat = {
+        chat: dict[str, str | float] = {
             "gen_ai.operation.name": "chat",
             "gen_ai.request.model": "shop-templates",
-            "gen_ai.input.messages": json.dumps([_message("system", _SYSTEM), _message("user", question)]),
+            "gen_ai.input.messages": json.dumps([_message("system", system), _message("user", question)]),
             "gen_ai.output.messages": json.dumps([_message("assistant", text, finish_reason=finish)]),
+            "gen_ai.prompt.version": prompt,
+            "gen_ai.usage.input_tokens": read,
+            "gen_ai.usage.output_tokens": written,
+            "gen_ai.usage.cost": (read + 4 * written) / 1e6,
         }
-        with self._tracer.start_as_current_span("POST /chat", kind=SpanKind.SERVER, attributes={"http.route": "/chat"}):
+        request = {"http.route": "/chat", "tenant": tenant}
+        with self._tracer.start_as_current_span("POST /chat", kind=SpanKind.SERVER, attributes=request):
             self._tracer.start_span("retrieval help-articles", attributes=retrieval).end()
             self._tracer.start_span("chat shop-templates", kind=SpanKind.CLIENT, attributes=chat).end()
 

@@ -8,6 +8,7 @@ def test_the_demo_shows_the_bad_release_and_leaves_nothing_behind(tmp_path):
     result = cli("demo", "--seconds", 20, "--port", free_port(), cwd=tmp_path)
     assert (result.returncode, result.stderr) == (0, "")
     assert "STAND-IN" in result.stdout
+    assert "/slices?by=tenant" in result.stdout and "/compare?" in result.stdout
     before, after = result.stdout.split("goes out")
 
     def last_row(text):
