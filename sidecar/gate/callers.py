@@ -1,13 +1,14 @@
 """Who a case is replayed as: the user and the attributes that were recorded with it, as far as the app takes them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from sidecar.gate.apps import ATTRIBUTE, App, AppRequest, parameter_of
 from sidecar.masking.masker import Masker
 from sidecar.model.errors import UserError
+from sidecar.model.golden import GoldenCase
 from sidecar.model.interaction import Interaction
 from sidecar.model.text import fits_a_header
 
@@ -28,7 +29,14 @@ def _given(recorded: Interaction) -> set[str]:
 def slices_of(recorded: Interaction, masker: Masker) -> dict[str, str]:
     """Safe to show. The recorded model, prompt and release are left out, since the app under test has its own."""
     found = (recorded.attributes or {}) | ({"route": recorded.route} if recorded.route else {})
-    return {masker.identifier(name): masker.identifier(value) for name, value in found.items()}
+    # A hash keeps two private values apart, where a placeholder would make them one slice.
+    hashed = Interaction("", "", "", attributes={name: masker.identifier(value) for name, value in found.items()})
+    return masker.case(GoldenCase("", hashed)).interaction.attributes or {}
+
+
+def is_another_caller(before: Mapping[str, str], after: Mapping[str, str]) -> bool:
+    """By the slices of a case in two runs. A hash need not be the same in both."""
+    return any(after.get(name, value) != value and not _HASHED.fullmatch(value) for name, value in before.items())
 
 
 class Callers:

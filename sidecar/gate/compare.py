@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from sidecar.gate.callers import is_another_caller
 from sidecar.gate.records import Run, RunCase, Versions
 from sidecar.gate.slices import SliceResult, by_slice, described
 from sidecar.model.errors import UserError
@@ -74,7 +75,7 @@ def pair(base: Run, new: Run) -> tuple[list[Pair], dict[str, list[str]]]:
         after = news.pop(before.id, None)
         if after is None:
             reason = "only in the base run"
-        elif before.digest != after.digest or _moved(before, after):
+        elif before.digest != after.digest or is_another_caller(before.slices, after.slices):
             reason = "edited between the runs"
         elif not before.attempts or not after.attempts:
             reason = "not replayable"
@@ -85,10 +86,6 @@ def pair(base: Run, new: Run) -> tuple[list[Pair], dict[str, list[str]]]:
             continue
         left_out.setdefault(reason, []).append(before.id)
     return pairs, left_out | ({"only in the new run": list(news)} if news else {})
-
-
-def _moved(before: RunCase, after: RunCase) -> bool:
-    return any(after.slices.get(name, value) != value for name, value in before.slices.items())
 
 
 def _by_slice(pairs: list[Pair], required: float) -> tuple[SliceResult, ...]:

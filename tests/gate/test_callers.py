@@ -97,6 +97,16 @@ def test_masked_and_hashed_values_need_substitutes_which_stay_out_of_the_run():
     assert "[EMAIL_1]" in gate(lambda question, owner="": FINE, case).cases[0].obstacle
 
 
+def test_private_attributes_are_in_no_run_and_a_case_of_another_tenant_is_not_paired():
+    def run(tenant):
+        private = {"owner": "ada@example.com", "password": "Xk82mPq7z"}
+        return gate(lambda question, attributes: REFUSAL, golden(attributes=private | {"tenant": tenant}))
+
+    saved = msgspec.json.encode(run("acme"))
+    assert b"ada@" not in saved and b"Xk82" not in saved
+    assert [compare(run("acme"), run(tenant)).paired for tenant in ("acme", "bolt")] == [1, 0]
+
+
 def test_a_small_broken_tenant_fails_a_run_and_a_comparison_that_pass_as_a_whole():
     cases = tenants(acme=60, bolt=37, core=3)
     base = gate(lambda question, tenant: FINE, *cases)
