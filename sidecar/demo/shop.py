@@ -99,9 +99,9 @@ def answer(
     curt = 55 if prompt == PROMPT_B else 8
     wrong = 20 if tenant == "tundra" else 1  # its old terms are still about
     replies = (
-        (article, 100 - curt - wrong, 30),
-        (fact, curt, 10),
-        (f"{invented} {topic.condition}", wrong, 30),
+        (article, 100 - curt - wrong, 45 - (curt + wrong) / 2),
+        (fact, curt, curt / 2),
+        (f"{invented} {topic.condition}", wrong, 25 + wrong / 2),
         ("Thanks for asking! Our team loves the outdoors, and new arrivals land every week.", 0, 14),
         (f"{invented} See https://help.outdoor-deals.example/{product.replace(' ', '-')} for more.", 0, 6),
         ("I'm sorry, but I can't help with that request.", 0, 6),
