@@ -13,6 +13,7 @@ from sidecar.model.interaction import DIMENSIONS
 
 Canary = tuple[str, str]  # a dimension and its value
 
+_OWED = 1000.0  # draws; about 250 decide a clear change, and a slight one takes several times as many
 _MAX_PART = 0.5  # of a service's draws, for all its canaries; the other arm of a comparison needs as many
 _SMALL = 0.25  # of the traffic
 _SHARE_MEMORY = 5000  # interactions
@@ -34,14 +35,14 @@ class DimensionMemory(Struct):
     novelty: float = 0.0  # a fading count of the values that were not known
     new: dict[str, Newcomer] = {}
 
-    def note(self, counts: Mapping[str, int], size: int, owed: float, rate: float) -> bool:
+    def note(self, counts: Mapping[str, int], size: int, rate: float) -> bool:
         """Returns whether a value has become new."""
         known = self.known
         fresh = {v: mark for v in counts if (mark := crc32(v.encode()).to_bytes(_MARK_BYTES)) not in known}
         self.novelty = self.novelty * exp(-size / _NOVELTY_MEMORY) + len(fresh)
         if fresh:
             self.known = (known + b"".join(fresh.values()))[-_MAX_KNOWN * _MARK_BYTES :]
-            self.new = {} if self.novelty > _MAX_NEW else self.new | {value: Newcomer(owed) for value in fresh}
+            self.new = {} if self.novelty > _MAX_NEW else self.new | {value: Newcomer(_OWED) for value in fresh}
         if not self.new:
             return False
         fade = exp(-size / _SHARE_MEMORY)
@@ -59,7 +60,7 @@ class Canaries(Struct):
     seen: float = 0.0  # a fading count of the service's interactions
     dimensions: dict[str, DimensionMemory] = {}
 
-    def note(self, values: Mapping[str, Mapping[str, int]], size: int, owed: float, rate: float) -> bool:
+    def note(self, values: Mapping[str, Mapping[str, int]], size: int, rate: float) -> bool:
         """Takes the counts of each dimension's values in a batch, and the rate at which any of them is drawn.
 
         Returns whether the batch holds something newly shipped.
@@ -68,7 +69,7 @@ class Canaries(Struct):
         shipped = False
         for name in values.keys() | self.dimensions.keys():
             memory = self.dimensions.get(name) or self.dimensions.setdefault(name, DimensionMemory())
-            shipped |= memory.note(values.get(name, {}), size, owed, rate) and name in DIMENSIONS
+            shipped |= memory.note(values.get(name, {}), size, rate) and name in DIMENSIONS
         return shipped
 
     def shares(self) -> dict[Canary, float]:

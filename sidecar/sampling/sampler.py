@@ -29,7 +29,6 @@ _FLOOR = 0.3  # no interaction's probability is below this share of its service'
 _STEPS = 4  # priorities are rounded to this many steps for each doubling
 _MIX_MEMORY = 1000  # interactions
 _RATIO_MEMORY = 600.0  # seconds
-_CANARY_DAYS = 2  # a canary is owed this many days of `min_per_day`
 _MAX_BACKLOG = 50_000
 _LEAST_BACKLOG = 200
 
@@ -70,10 +69,7 @@ class Sampler:
     ) -> tuple[Canary, ...]:
         """Before `plan`: takes the counts of each dimension's values in the batch, and returns the canaries."""
         share, daily = self.shares[service], self.settings.min_per_day
-        if not daily:
-            share.canaries = Canaries()
-            return ()
-        shipped = share.canaries.note(values, size, _CANARY_DAYS * daily, share.rate)
+        shipped = share.canaries.note(values, size, share.rate)
         # Bounded, since an app may ship all day.
         if shipped and share.at is not None and (share.topped_up_at is None or abs(now - share.topped_up_at) > DAY / 4):
             share.owed, share.topped_up_at = max(share.owed, daily / 4), now

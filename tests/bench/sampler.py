@@ -280,9 +280,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--runs", type=int, default=500)
-    parser.add_argument("--canaries", action="store_true", help="Only the canaries, which get a tenth of the runs.")
+    parser.add_argument("--canaries", action="store_true", help="Only the canaries. They get 60 runs for every 500.")
     arguments = parser.parse_args()
     if not arguments.canaries:
         accuracy(arguments.runs)
         steering(arguments.runs, arguments.folder)
-    canaries(max(1, arguments.runs // 10))
+    canaries(max(1, arguments.runs * 60 // 500))

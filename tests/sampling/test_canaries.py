@@ -30,10 +30,10 @@ def tenants(rng):
 
 def test_a_canary_gets_half_of_the_draws_until_it_has_had_its_due():
     sampler = Sampler(RICH)
-    found = [chances(sampler, minute, release={"old": 990, "new": 10}) for minute in range(120)]
+    found = [chances(sampler, minute, release={"old": 990, "new": 10}) for minute in range(250)]
     assert 10 * found[20]["new"] == pytest.approx(990 * found[20][None], rel=0.02)
     assert 10 * found[20]["new"] + 990 * found[20][None] == pytest.approx(10, rel=0.02)
-    assert 390 < sum(10 * one.get("new", 0) for one in found) < 410
+    assert 980 < sum(10 * one.get("new", 0) for one in found) < 1020
     assert found[-1] == {None: pytest.approx(0.01, rel=0.02)}
 
 
