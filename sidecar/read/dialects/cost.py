@@ -147,7 +147,7 @@ def _listed(name: str, declared: str | None, host: str | None) -> "ModelInfo | N
     prefix, _, bare = name.partition("/")
     if _SELF_HOSTED.search(f"{declared} {prefix if bare else ''} {host}"):
         return None
-    from genai_prices.data import providers  # 19 MiB, which an app that records its costs never needs
+    from genai_prices.data import providers  # large, and not needed for an app that records its costs
     from genai_prices.data_snapshot import find_provider_by_id
 
     candidates = [
