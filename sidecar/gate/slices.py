@@ -31,7 +31,10 @@ def by_slice(cases: Sequence[tuple[Mapping[str, str], bool]], required: float) -
         size, failed = sizes[one], failures[one]
         # Each dimension has an equal part of the risk of a false alarm, so many tenants cost the routes nothing.
         risk = ALPHA / len(values) / values[one[0]]
-        broken = (size - failed) / size < required and chance_of_gathering(failed, size, all_failed, len(cases)) < risk
+        alone = 1 < size == failed == all_failed  # too few for the test in a small set, and plain to see
+        broken = (size - failed) / size < required and (
+            alone or chance_of_gathering(failed, size, all_failed, len(cases)) < risk
+        )
         found.append(SliceResult(*one, size, failed, broken))
     return tuple(sorted(found, key=lambda one: (not one.broken, -one.failed / one.cases, -one.cases, one.name)))
 

@@ -118,6 +118,11 @@ def test_a_small_broken_tenant_fails_a_run_and_a_comparison_that_pass_as_a_whole
         assert "tenant core, 3 of 3" in report.reason and "| tenant core | 3 | 3 | broken |" in formats.markdown(report)
 
 
+def test_a_tenant_with_two_cases_is_broken_if_nothing_else_fails():
+    run = gate(lambda question, tenant: REFUSAL if tenant == "j" else FINE, *tenants(**dict.fromkeys("abcdefghij", 2)))
+    assert (run.summary.verdict, run.summary.pass_rate) == ("fail", 0.9)
+
+
 def test_scattered_failures_blame_no_tenant():
     cases = tenants(**dict.fromkeys("abcdefghij", 5))
     cases[::17] = [golden(case.id, "Hard?", attributes=case.interaction.attributes) for case in cases[::17]]
