@@ -8,13 +8,13 @@ from msgspec.structs import astuple, replace
 
 from sidecar.model.interaction import Interaction
 from sidecar.model.review import Case, CaseFilter, Evidence
+from sidecar.model.search import search_terms, searchable
 from sidecar.model.text import clean
 from sidecar.store.codec import pack, unpack
 from sidecar.store.database import Row, Tx, containing, marks
 
 _FIELDS = Case.__struct_fields__
 _SELECT = f"SELECT {', '.join(f'c.{name}' for name in _FIELDS)} FROM cases c "
-_SEARCHED_CHARS = 4000
 # Its holder's lease is over, and this reviewer has neither answered it, skipped it nor seen its findings.
 _FREE = (
     "c.held_until <= ? AND NOT EXISTS (SELECT 1 FROM reviews r WHERE r.case_id = c.id AND r.reviewer = ? "
@@ -26,8 +26,12 @@ _LISTED = "c.held_until <= ? AND (c.kind IS NOT NULL OR c.bad IS NOT NULL) "  # 
 
 
 def id_of(interaction: Interaction) -> str:
+    return id_of_key(interaction.key)
+
+
+def id_of_key(key: str) -> str:
     """The same from either lane. The letter keeps a spreadsheet from reading it as a number."""
-    return "c" + blake2b(interaction.key.encode(), digest_size=8).hexdigest()
+    return "c" + blake2b(key.encode(), digest_size=8).hexdigest()
 
 
 def _cases(rows: Iterable[Row]) -> list[Case]:
@@ -37,10 +41,6 @@ def _cases(rows: Iterable[Row]) -> list[Case]:
 def _first(tx: Tx, condition: str, *parameters: Any) -> Case | None:
     row = tx.one(f"{_SELECT}WHERE {condition} LIMIT 1", *parameters)
     return Case(*row) if row else None
-
-
-def _searchable(text: str) -> str:
-    return clean(text.casefold())
 
 
 def new(evidence: Evidence, now: float, *, audited: bool = False) -> Case:
@@ -53,7 +53,7 @@ def add(tx: Tx, case: Case, evidence: Evidence) -> None:
     interaction = evidence.interaction
     tx.run(f"INSERT INTO cases ({', '.join(_FIELDS)}) VALUES ({marks(_FIELDS)})", *astuple(case))
     texts = (case.id, case.trace_id, interaction.input, interaction.output, interaction.error)
-    search = _searchable("\n".join(text[:_SEARCHED_CHARS] for text in texts if text))
+    search = clean(searchable("\n".join(filter(None, texts))))
     conversation = interaction.conversation_id
     tx.run("INSERT INTO case_texts VALUES (?, ?, ?, ?)", case.id, conversation, search, pack(evidence))
 
@@ -79,6 +79,10 @@ def of_trace(tx: Tx, trace_id: str) -> list[Case]:
 
 def evidence(tx: Tx, case_id: str) -> Evidence:
     return unpack(tx.value("SELECT body FROM case_texts WHERE id = ?", case_id), Evidence)
+
+
+def copies(tx: Tx, ids: Iterable[str]) -> list[Evidence]:
+    return [unpack(body, Evidence) for (body,) in tx.among("SELECT body FROM case_texts WHERE id IN ({})", ids)]
 
 
 def set_evidence(tx: Tx, case_id: str, evidence: Evidence) -> None:
@@ -128,8 +132,8 @@ def unanswered_triage(tx: Tx) -> list[str]:
     return [case_id for (case_id,) in rows]
 
 
-def browse(tx: Tx, wanted: CaseFilter, offset: int, limit: int, now: float) -> tuple[int, list[Case]]:
-    """The number of matches and one page of them: open cases in the order of the queue, then the last answered."""
+def listed(tx: Tx, wanted: CaseFilter, now: float) -> list[str]:
+    """The ids of the matches: open cases in the order of the queue, then the last answered."""
     conditions: list[tuple[Any, ...]] = [(_LISTED, now)]
     for name in ("service", "state"):
         if value := getattr(wanted, name):
@@ -139,13 +143,18 @@ def browse(tx: Tx, wanted: CaseFilter, offset: int, limit: int, now: float) -> t
     if wanted.label:
         label = {"good": 0, "bad": 1, "none": -1}[wanted.label]
         conditions.append(("CASE WHEN c.state = 'done' THEN c.bad ELSE -1 END = ?", label))
-    for word in _searchable(wanted.search or "").split():
+    for word in search_terms(wanted.search or ""):
         in_text = "EXISTS (SELECT 1 FROM case_texts t WHERE t.id = c.id AND t.search LIKE ? ESCAPE '!')"
         conditions.append((f"(LOWER(c.reason) LIKE ? ESCAPE '!' OR {in_text})", containing(word), containing(word)))
     where = " AND ".join(sql for sql, *_ in conditions)
     order = "COALESCE(c.answered_at, 1e18) DESC, c.priority DESC, c.opened_at DESC, c.id"
     parameters = [value for _, *values in conditions for value in values]
-    ids = [case_id for (case_id,) in tx.all(f"SELECT c.id FROM cases c WHERE {where} ORDER BY {order}", *parameters)]
+    return [case_id for (case_id,) in tx.all(f"SELECT c.id FROM cases c WHERE {where} ORDER BY {order}", *parameters)]
+
+
+def browse(tx: Tx, wanted: CaseFilter, offset: int, limit: int, now: float) -> tuple[int, list[Case]]:
+    """The number of matches, and one page of them."""
+    ids = listed(tx, wanted, now)
     page = ids[offset : offset + limit]
     found = many(tx, page)
     return len(ids), [found[case_id] for case_id in page]
