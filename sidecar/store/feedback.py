@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from sidecar.model.review import Feedback
+from sidecar.store import answer_index
 from sidecar.store.database import Row, Tx
 
 _SELECT = "SELECT trace_id, positive, comment, at, service FROM feedback "
@@ -18,11 +19,17 @@ def put(tx: Tx, given: Feedback) -> None:
         "positive = excluded.positive, comment = excluded.comment, at = excluded.at",
         *(given.trace_id, given.service, int(given.positive), given.comment, given.at),
     )
+    answer_index.add_feedback(tx, given.trace_id, given.positive)
 
 
 def get(tx: Tx, trace_id: str) -> Feedback | None:
     row = tx.one(_SELECT + "WHERE trace_id = ?", trace_id)
     return _feedback(row) if row else None
+
+
+def liked(tx: Tx, trace_ids: Iterable[str]) -> dict[str, bool]:
+    rows = tx.among("SELECT trace_id, positive FROM feedback WHERE trace_id IN ({})", trace_ids)
+    return {trace_id: bool(positive) for trace_id, positive in rows}
 
 
 def early(tx: Tx, trace_ids: Iterable[str]) -> list[Feedback]:

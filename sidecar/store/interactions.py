@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2b
 
 from sidecar.model.interaction import Checked, Interaction, Record, Stored
-from sidecar.store import state
+from sidecar.store import answer_index, state
 from sidecar.store.codec import pack, unpack
 from sidecar.store.database import Row, Tx
 
@@ -66,6 +66,7 @@ def add(tx: Tx, batch: Sequence[Checked], now: float, ends: Mapping[str, float] 
     )
     contents = [(s.id, pack(s.checked)) for s in stored]
     tx.insert("contents (id, body)", contents)
+    answer_index.add(tx, stored)
     size = sum(len(body) + _ROW_OVERHEAD for _, body in contents)
     state.put(tx, "interactions", _Totals(stored[-1].id, totals.retained_bytes + size))
     return stored
@@ -94,10 +95,11 @@ def traces_of_conversation(tx: Tx, conversation_id: str) -> list[str]:
 
 
 def retained_bytes(tx: Tx) -> int:
-    return _totals(tx).retained_bytes
+    return _totals(tx).retained_bytes + answer_index.size(tx)
 
 
 def _delete_contents(tx: Tx, ids: Sequence[int]) -> int:
+    answer_index.delete(tx, ids)
     sizes = tx.among("DELETE FROM contents WHERE id IN ({}) RETURNING LENGTH(body)", ids)
     if sizes:
         totals = _totals(tx)
@@ -124,7 +126,7 @@ def prune_contents(tx: Tx, before: float, max_bytes: float, limit: int) -> int:
         if excess <= 0 and received_at >= before:
             break
         doomed.append(id_)
-        excess -= size + _ROW_OVERHEAD
+        excess -= size + _ROW_OVERHEAD + answer_index.ROW_BYTES
     return _delete_contents(tx, doomed)
 
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from sidecar.model.interaction import Record
 from sidecar.model.verdict import Judged, NoVerdict, Verdict, values_of
+from sidecar.store import answer_index
 from sidecar.store.codec import pack, unpack
 from sidecar.store.database import Tx
 
@@ -35,6 +36,8 @@ def add(tx: Tx, judged: Judged, kind: str, version: str, now: float) -> None:
     columns = "interaction_id, kind, trace_id, service, version, received_at, judged_at, weight, scores"
     tx.insert(f"verdicts ({columns})", [(*place, judged.weight, scores)])
     tx.run("INSERT INTO verdict_texts VALUES (?, ?, ?)", stored.id, kind, pack(_StoredResult(verdict, error)))
+    if verdict:
+        answer_index.add_verdict(tx, stored.id, verdict)
 
 
 def of_interactions(tx: Tx, ids: Iterable[int]) -> dict[int, Verdict | NoVerdict]:
