@@ -27,6 +27,7 @@ from sidecar.model.review import (
     TraceReview,
     Trust,
 )
+from sidecar.model.search import MAX_SEARCH
 from sidecar.model.text import clean
 from sidecar.model.times import DAY
 from sidecar.model.verdict import Judged
@@ -41,7 +42,6 @@ from sidecar.store import audit, cases, feedback, folds, interactions, reviews
 from sidecar.store.database import Database, Tx
 
 MAX_PAGE = 200
-_MAX_SEARCH = 200
 _MANY_SKIPS = 0.1
 _STALE_GROWTH = 0.002  # the gauges are worked out again when a label changes, or the window's traffic grows this much
 
@@ -65,9 +65,9 @@ class Reviewing:
         self.masker = masker
         self.criteria = settings.judge.criteria
         random = random or Random()
-        self._triage = Triage(self.settings, self.criteria)
+        self.triage = Triage(self.settings, self.criteria)
         self._lane = AuditLane(self.settings, random)
-        self._complaints = Complaints(self._triage, judging)
+        self._complaints = Complaints(self.triage, judging)
         self.queue = Queue(self.settings, self._lane, self._version, random)
         self._figures: dict[str, _Cached] = {}
 
@@ -81,7 +81,7 @@ class Reviewing:
 
     def add_answers(self, tx: Tx, batch: Sequence[Stored], now: float) -> None:
         self._lane.add_traffic(tx, batch, now)
-        self._triage.add_flagged(tx, batch, now)
+        self.triage.add_flagged(tx, batch, now)
         self._complaints.match(tx, batch, now)
 
     def add_verdict(self, tx: Tx, judged: Judged, now: float) -> None:
@@ -89,7 +89,7 @@ class Reviewing:
         version = found.result.version if found.result else self._version()
         if judged.weight is not None and version:
             self._lane.add_sampled(tx, found, judged.weight, version, now)
-        self._triage.add_judged(tx, found, now)
+        self.triage.add_judged(tx, found, now)
 
     def feedback(self, tx: Tx, trace_id: str, positive: bool, comment: str | None, now: float) -> Feedback:
         given = Feedback(inputs.trace_id(trace_id), positive, inputs.masked(self.masker, comment, "The comment"), now)
@@ -100,7 +100,7 @@ class Reviewing:
         for name, interaction_ids in examples:
             reason = f"An example from the drift alarm on {name}."
             for stored in interactions.get(tx, interaction_ids):
-                self._triage.promote(tx, evidence.with_verdict(tx, Evidence(stored)), reason, now)
+                self.triage.promote(tx, evidence.with_verdict(tx, Evidence(stored)), reason, now)
 
     # Reviewing
 
@@ -146,8 +146,8 @@ class Reviewing:
         """Triage's candidates and the answered cases. It leaves out open audits, and whatever somebody holds."""
         if offset < 0 or not 1 <= limit <= MAX_PAGE:
             raise UserError(f"A page has 1 to {MAX_PAGE} cases, and its offset is 0 or more.")
-        if len(wanted.search or "") > _MAX_SEARCH:
-            raise UserError(f"A search takes at most {_MAX_SEARCH} characters.")
+        if len(wanted.search or "") > MAX_SEARCH:
+            raise UserError(f"A search takes at most {MAX_SEARCH} characters.")
         total, found = cases.browse(tx, wanted, offset, limit, now)
         listed = tuple(views.summary(tx, case, now) for case in found)
         return CasePage(total, offset, limit, listed, tuple(cases.kinds(tx)))

@@ -29,6 +29,7 @@ _NOVELTY = 2.0  # for the first entry of a kind; half of it for the second, and 
 _FLOOD = -1.0  # for an entry of _FLOOD_SIZE or more, which the alerts have made known
 _FLOOD_SIZE = 10
 _COMPLAINT = 1.0
+_PICKED = 5.0
 _ALARM = 10.0
 
 
@@ -162,7 +163,15 @@ class Triage:
             case = cases.new(evidence, now)
             cases.add(tx, case, evidence)
         self._adopt(tx, case, "alarm", reason, _ALARM)
-        self._bound(tx, case.service, now)
+        self.bound(tx, case.service, now)
+
+    def add_picked(self, tx: Tx, evidence: Evidence, now: float) -> Case:
+        """The caller bounds the queue once it has added them all."""
+        case = cases.get(tx, cases.id_of(evidence.interaction))
+        if case is None:
+            cases.add(tx, case := cases.new(evidence, now), evidence)
+        self._adopt(tx, cases.change(tx, case, last_seen_at=now), "picked", "Picked by hand.", _PICKED)
+        return case
 
     def _adopt(self, tx: Tx, case: Case, kind: str, reason: str, priority: float) -> None:
         """Give a case one more reason to be reviewed."""
@@ -187,7 +196,7 @@ class Triage:
         for case_id, trace_ids in folded.items():
             self._fold(tx, case_id, trace_ids, now)
         if sum(map(len, folded.values())) < len(failures):
-            self._bound(tx, service, now)
+            self.bound(tx, service, now)
 
     def _open(self, tx: Tx, failure: _Suspect, rest: bool, now: float) -> str:
         case = cases.new(failure.evidence, now)
@@ -206,5 +215,8 @@ class Triage:
         if before < _FLOOD_SIZE <= before + len(trace_ids) and (case := cases.get(tx, case_id)):
             cases.change(tx, case, priority=case.priority + _FLOOD)
 
-    def _bound(self, tx: Tx, service: str, now: float) -> None:
-        tx.count("queue_dropped_total", service, by=cases.drop_overflow(tx, service, self._settings.max_queue, now))
+    def bound(self, tx: Tx, service: str, now: float) -> int:
+        """Returns the number of cases dropped."""
+        dropped = cases.drop_overflow(tx, service, self._settings.max_queue, now)
+        tx.count("queue_dropped_total", service, by=dropped)
+        return dropped
