@@ -1,23 +1,22 @@
-"""Reviewing, the list of cases, and the page of one case or trace."""
+"""Reviewing, and the page of one case or trace."""
 
 import time
 from collections.abc import Sequence
-from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from sidecar.judge.rubrics import Rubric
 from sidecar.model.errors import NotFoundError
 from sidecar.model.interaction import Record
-from sidecar.model.review import CaseFilter, Evidence, Findings
+from sidecar.model.review import Evidence, Findings
 from sidecar.review import evidence, inputs
 from sidecar.review.reviewing import Reviewing
 from sidecar.review.views import withheld
 from sidecar.store import cases, golden, labels
 from sidecar.store.database import Database, Tx
 from sidecar.web.pages.golden import categories
-from sidecar.web.pages.render import PAGE_SIZE, PageRoute, Viewer, page
-from sidecar.web.review_api import CaseQuery, Filter, NextBody, ReviewerBody
+from sidecar.web.pages.render import PageRoute, Viewer, page
+from sidecar.web.review_api import Filter, NextBody, ReviewerBody
 
 
 class ShownAnswer(Record, frozen=True):
@@ -67,17 +66,6 @@ def router(db: Database, reviewing: Reviewing, rubrics: Sequence[Rubric]) -> API
         with db.write() as tx:
             view = reviewing.case(tx, case_id, body.reviewer, time.time())
         return page(request, "review_findings", view=view)
-
-    @routes.get("/cases")
-    def browse(request: Request, query: Annotated[CaseQuery, Query()], viewer: Viewer) -> Response:
-        # A filter by label would tell the first answer to a case that waits for a second.
-        state = "done" if query.label in ("good", "bad") else query.state or None
-        wanted = CaseFilter(query.service, state, query.kind, query.label or None, query.q)
-        with db.read() as tx:
-            found = reviewing.browse(tx, wanted, time.time(), query.offset, PAGE_SIZE)
-            hidden = withheld(tx, [case.case_id for case in found.cases], viewer)
-            services = labels.values(tx, "service")
-        return page(request, "cases", found=found, wanted=wanted, withheld=hidden, services=services)
 
     @routes.get("/cases/{case_id}")
     def one_case(request: Request, case_id: str, viewer: Viewer, findings: bool = False) -> Response:

@@ -20,6 +20,34 @@ export async function call(method, path, body) {
   throw Object.assign(new Error(text.replace(/\.?$/, ".")), { status: response.status });
 }
 
+export async function download(response) {
+  const href = URL.createObjectURL(await response.blob());
+  const name = response.headers.get("Content-Disposition").match(/filename="(.*)"/)[1];
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+}
+
+// An action that fails says why, and keeps what was typed.
+export function on(event, selector, action) {
+  for (const element of document.querySelectorAll(selector)) {
+    const form = element.closest("form") ?? element;
+    const trouble = form.querySelector("[role=alert]");
+    element.addEventListener(event, async (happened) => {
+      happened.preventDefault();
+      if (form.ariaBusy) return;
+      form.ariaBusy = "true";
+      trouble?.replaceChildren();
+      try {
+        await action(element, happened);
+      } catch (error) {
+        if (trouble) trouble.textContent = error.message;
+        else say(error.message, true);
+      } finally {
+        form.ariaBusy = null;
+      }
+    });
+  }
+}
+
 export function say(text, isError = false) {
   const message = document.getElementById("message");
   message.classList.toggle("error", isError);

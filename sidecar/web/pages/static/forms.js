@@ -1,27 +1,6 @@
-// The buttons and forms of all pages but the review queue. One that fails says why, and keeps what was typed.
+// The buttons and forms of all pages but the review queue.
 
-import { answerIn, askName, call, isEdited, reloadAndSay, savedName, say } from "./api.js";
-
-function on(event, selector, action) {
-  for (const element of document.querySelectorAll(selector)) {
-    const form = element.closest("form") ?? element;
-    const trouble = form.querySelector("[role=alert]");
-    element.addEventListener(event, async (happened) => {
-      happened.preventDefault();
-      if (form.ariaBusy) return;
-      form.ariaBusy = "true";
-      trouble?.replaceChildren();
-      try {
-        await action(element, happened);
-      } catch (error) {
-        if (trouble) trouble.textContent = error.message;
-        else say(error.message, true);
-      } finally {
-        form.ariaBusy = null;
-      }
-    });
-  }
-}
+import { answerIn, askName, call, download, isEdited, on, reloadAndSay, savedName, say } from "./api.js";
 
 function poll(selector, check) {
   const element = document.querySelector(selector);
@@ -78,9 +57,7 @@ on("submit", "[data-edit]", async (form, { submitter }) => {
 on("submit", "[data-export]", async (form) => {
   const query = new URLSearchParams([...new URLSearchParams(location.search), ...new FormData(form)]);
   const reply = await call("GET", `/api/golden?${query}`);
-  const href = URL.createObjectURL(await reply.blob());
-  const download = reply.headers.get("Content-Disposition").match(/filename="(.*)"/)[1];
-  Object.assign(document.createElement("a"), { href, download }).click();
+  await download(reply);
   form.closest("dialog").close();
   const leftOut = reply.headers.get("X-Golden-Left-Out");
   say(`Cases exported: ${reply.headers.get("X-Golden-Cases")}.${leftOut ? ` Left out: ${leftOut}.` : ""}`);
@@ -110,6 +87,16 @@ poll("[data-await-traffic]", async ({ dataset }) => {
   const { funnel, drops } = await (await call("GET", "/api/status")).json();
   return funnel.checked > 0 || drops.length !== Number(dataset.awaitTraffic);
 });
+
+// The address holds a filter. After Back, a browser would show what was typed before the page was left.
+for (const form of document.querySelectorAll("form.filters, form[role=search]")) {
+  addEventListener("pageshow", ({ persisted }) => {
+    if (persisted || performance.getEntriesByType("navigation")[0].type === "back_forward") setTimeout(() => form.reset());
+  });
+  form.addEventListener("formdata", ({ formData }) => {
+    for (const [name, value] of [...formData]) if (!value && form.role === "search") formData.delete(name);
+  });
+}
 
 say(sessionStorage.getItem("message") ?? "");
 sessionStorage.removeItem("message");

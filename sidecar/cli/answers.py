@@ -1,0 +1,155 @@
+"""`sidecar answers`."""
+
+from collections.abc import Callable, Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sidecar.cli.files import write_output
+from sidecar.cli.options import DEFAULT_URL, Token, Url, pairs, progress_bar
+from sidecar.model.errors import UserError
+
+app = typer.Typer()
+
+_SHOWN = 20
+
+
+class AnswersFormat(StrEnum):
+    text = "text"
+    json = "json"
+    jsonl = "jsonl"
+    csv = "csv"
+
+
+class Destination(StrEnum):
+    review = "review"
+    golden = "golden"
+
+
+def _filter(about: str, *names: str) -> Any:
+    return typer.Option(*names, help=about, rich_help_panel="Filters")
+
+
+@app.command()
+def answers(
+    words: Annotated[list[str] | None, typer.Argument(help="Words that must all be in the question or answer.")] = None,
+    service: Annotated[str | None, _filter("Only this service.")] = None,
+    since: Annotated[str | None, _filter("A date, a time in UTC, or a time ago such as 6h or 7d.", "--from")] = None,
+    until: Annotated[str | None, _filter("Likewise. A date is meant to its end.", "--to")] = None,
+    slices: Annotated[list[str] | None, _filter("NAME=VALUE, such as release=1.4.0. Repeatable.", "--slice")] = None,
+    check: Annotated[str | None, _filter("This check failed.")] = None,
+    flagged: Annotated[bool | None, _filter("A check flagged it, or none did.", "--flagged/--not-flagged")] = None,
+    verdict: Annotated[str | None, _filter("pass, fail or none.")] = None,
+    criterion: Annotated[str | None, _filter("It was scored on this criterion.")] = None,
+    min_score: Annotated[str | None, _filter("For --criterion, or else for its lowest score.")] = None,
+    max_score: Annotated[str | None, _filter("Likewise.")] = None,
+    signal: Annotated[str | None, _filter("unsupported, retrieval_match, latency, tokens or tool_calls.")] = None,
+    min_signal: Annotated[str | None, _filter("For --signal.")] = None,
+    max_signal: Annotated[str | None, _filter("Likewise.")] = None,
+    feedback: Annotated[str | None, _filter("positive or negative.")] = None,
+    user: Annotated[str | None, _filter("The user's id, as the app sends it.")] = None,
+    conversation: Annotated[str | None, _filter("The conversation's id. Its turns are printed in full.")] = None,
+    cases: Annotated[bool, _filter("Only review cases, in the order of the queue.", "--cases")] = False,
+    limit: Annotated[int | None, typer.Option(min=1, help="How many. Default: 20 printed, or all that fit.")] = None,
+    form: Annotated[AnswersFormat | None, typer.Option("--format", help="Default: by the file's ending.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the answers as the API gives them.")] = False,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="A .csv or .jsonl file to write.")] = None,
+    send_to: Annotated[Destination | None, typer.Option(help="Add them to the queue or the golden set.")] = None,
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+) -> None:
+    """Search the retained answers, newest first. Print them, export them, or send them to review."""
+    import json
+    from functools import partial
+
+    from sidecar.cli.client import call
+    from sidecar.model.search import MAX_EXPORTED, MAX_SELECTED
+
+    form = AnswersFormat.json if as_json else form or _by_ending(output)
+    if send_to and (output or form != "text"):
+        raise UserError("--send-to writes no file. Export the answers with a second command.")
+    most = MAX_SELECTED if send_to else MAX_EXPORTED
+    if limit and limit > most:
+        raise UserError(f"--limit can be {most:,} at most. Take the answers in parts, with --from and --to.")
+    limit = limit or (most if send_to or conversation or form in ("csv", "jsonl") else _SHOWN)
+    query = {
+        "q": " ".join(words or ()),
+        "service": service,
+        "from": since,
+        "to": until,
+        "check": check,
+        "flagged": flagged,
+        "verdict": verdict,
+        "criterion": criterion,
+        "min_score": min_score,
+        "max_score": max_score,
+        "signal": signal,
+        "min_signal": min_signal,
+        "max_signal": max_signal,
+        "feedback": feedback,
+        "user": user,
+        "conversation": conversation,
+        "cases": cases,
+    } | {f"slice.{name}": value for name, value in pairs("--slice", slices, "=", "NAME=VALUE").items()}
+
+    ask = partial(call, url, token)
+    found, cursor = _search(lambda more: ask("GET", "/api/answers", params=query | more).json(), limit)
+    ids = [answer["id"] for answer in found]
+    if send_to:
+        done = ask("POST", f"/api/answers/{send_to}", json={"ids": ids}).json()
+        typer.echo("{added} added, {already} there already or reviewed, {in_review} in review.".format(**done))
+        if done["dropped"]:
+            typer.echo(f"The queue was full, and dropped its {done['dropped']} least urgent cases.")
+    elif form == "json":
+        write_output(output, json.dumps({"answers": found, "next": cursor}, ensure_ascii=False).encode() + b"\n")
+    elif form == "text":
+        lines = _as_text(found[::-1] if conversation else found, in_full=bool(conversation))
+        write_output(output, "".join(f"{line}\n" for line in lines).encode())
+    else:
+        write_output(output, ask("POST", "/api/answers/export", json={"ids": ids, "format": form}).content)
+    advice = "Raise --limit" if limit < most else "Take them in parts, with --from and --to,"
+    rest = f" More may match. {advice} to get them." if cursor else ""
+    typer.echo(f"Answers found: {len(found):,}.{rest}", err=True)
+
+
+def _by_ending(output: Path | None) -> AnswersFormat:
+    if output is None or str(output) == "-":
+        return AnswersFormat.text
+    try:
+        return AnswersFormat(output.suffix.lower().removeprefix("."))
+    except ValueError:
+        raise UserError(f"The name {output} does not tell the format. End it in .csv or .jsonl.") from None
+
+
+def _search(page: Callable[[dict[str, Any]], Any], limit: int) -> tuple[list[dict[str, Any]], str | None]:
+    from sidecar.model.search import MAX_LIMIT
+
+    reply = page({"limit": min(limit, MAX_LIMIT)})
+    found = reply["answers"]
+    with progress_bar("Searched, in percent") as show:
+        while reply["next"] and len(found) < limit:
+            show(int(reply["searched"] * 100), 100)
+            reply = page({"limit": min(limit - len(found), MAX_LIMIT), "cursor": reply["next"]})
+            found += reply["answers"]
+    return found, reply["next"]
+
+
+def _as_text(found: list[dict[str, Any]], *, in_full: bool) -> Iterator[str]:
+    from sidecar.model.text import one_line
+    from sidecar.model.times import utc
+
+    for answer in found:
+        notes = [
+            *answer["failed_checks"],
+            answer["verdict"] != "none" and f"judge: {answer['verdict']}",
+            answer["feedback"] and f"feedback: {answer['feedback']}",
+        ]
+        facts = (utc(answer["received_at"]), answer["service"], answer["trace_id"], ", ".join(filter(None, notes)))
+        yield "  ".join(map(one_line, facts)).rstrip()
+        reply = f"(failed) {answer['error']}" if answer["error"] else answer["output"]
+        for who, text in (("Q", answer["input"]), ("A", reply)):
+            text = "(not captured)" if text is None else text
+            yield f"  {who}: {one_line(text, len(text) if in_full else 110)}"
+        yield ""

@@ -1,0 +1,131 @@
+"""Searching the answers over HTTP, and what can be done with a selection of them."""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, ConfigDict, StringConstraints
+
+from exporters.cells import csv_bytes
+from sidecar.explore.search import by_key, search
+from sidecar.explore.search_filter import FilterReader, given, whole_number
+from sidecar.model.errors import UserError
+from sidecar.model.interaction import DIMENSIONS, SIGNALS
+from sidecar.model.search import MAX_EXPORTED, MAX_LIMIT, FoundAnswer, signals_of, verdict_word
+from sidecar.model.times import utc
+from sidecar.model.verdict import values_of
+from sidecar.review import selection
+from sidecar.review.reviewing import Reviewing
+from sidecar.store.database import Database
+from sidecar.web.replies import reply
+
+_SECONDS = 2.0  # that one request searches for
+_EXPORT_STEP = 100
+# An export has these too, so that `sidecar check` finds in it what the checks read.
+_SOURCES = ("system_prompt", "history", "contexts", "tool_calls", "finish_reason")
+_FIRST_COLUMNS = ("id", "trace_id", "received_at", "service", "input", "output", "error", "user_id", "conversation_id")
+_FINDINGS = ("flagged", "failed_checks", "verdict", "feedback")
+
+
+class SelectedBody(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    ids: list[Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}-[0-9a-f]{0,64}$")]]
+
+
+class SelectedGoldenBody(SelectedBody):
+    bad: bool | None = None
+    reviewer: str | None = None
+
+
+class SelectedExportBody(SelectedBody):
+    format: Literal["csv", "jsonl"] = "jsonl"
+
+
+def _row(one: FoundAnswer, now: float) -> dict[str, Any]:
+    stored, verdict, case = one.evidence.stored, one.evidence.result, one.case
+    seen = stored.checked.interaction
+    listed = None
+    if case and case.listed(now):
+        listed = {"case_id": case.id, "state": case.state, "bad": bool(case.bad) if case.state == "done" else None}
+    return {
+        "id": seen.key,
+        "trace_id": seen.trace_id,
+        "span_id": seen.span_id,
+        "received_at": stored.received_at,
+        "service": seen.service,
+        "input": seen.input,
+        "output": seen.output,
+        "error": seen.error,
+        "user_id": seen.user_id,
+        "conversation_id": seen.conversation_id,
+        "slices": seen.slices,
+        "flagged": stored.checked.flagged,
+        "failed_checks": list(dict.fromkeys(failure.check for failure in stored.checked.failures)),
+        "verdict": verdict_word(verdict),
+        "scores": values_of(verdict.scores) if verdict else {},
+        "signals": signals_of(stored),
+        "feedback": None if one.liked is None else "positive" if one.liked else "negative",
+        "case": listed,
+    }
+
+
+def _exported(db: Database, keys: Sequence[str]) -> Iterator[list[dict[str, Any]]]:
+    for start in range(0, len(keys), _EXPORT_STEP):
+        with db.read() as tx:
+            found = by_key(tx, keys[start : start + _EXPORT_STEP])
+        now = time.time()
+        yield [_row(one, now) | {name: getattr(one.evidence.interaction, name) for name in _SOURCES} for one in found]
+
+
+def _as_csv(steps: Iterator[list[dict[str, Any]]], filters: FilterReader) -> Iterator[bytes]:
+    """A column for each slice, score and signal, as a spreadsheet wants them."""
+    slices = {name if name in DIMENSIONS else f"slice.{name}": name for name in filters.dimensions}
+    nested = [
+        *((column, "slices", name) for column, name in slices.items()),
+        *((f"score.{name}", "scores", name) for name in filters.criteria),
+        *((f"signal.{name}", "signals", name) for name in SIGNALS),
+    ]
+    header = [*_FIRST_COLUMNS, *_FINDINGS, *(column for column, _, _ in nested), *_SOURCES]
+    yield (head := csv_bytes(header, []))
+    for rows in steps:
+        for row in rows:
+            row |= {column: row[field].get(name) for column, field, name in nested}
+            row["received_at"] = utc(row["received_at"], "%Y-%m-%dT%H:%M:%SZ")
+        yield csv_bytes(header, ([row[column] for column in header] for row in rows)).removeprefix(head)
+
+
+def router(db: Database, filters: FilterReader, reviewing: Reviewing) -> APIRouter:
+    api = APIRouter(prefix="/api/answers")
+
+    @api.get("")
+    def answers(request: Request) -> Response:
+        query = given(request.query_params.multi_items(), ("limit", "cursor"))
+        limit = whole_number(query, "limit", 1, MAX_LIMIT) or 50
+        found = search(db, filters.read(query, time.time()), whole_number(query, "cursor"), limit, _SECONDS)
+        rows = [_row(one, time.time()) for one in found.answers]
+        cursor = None if found.next is None else str(found.next)
+        return reply({"answers": rows, "next": cursor, "searched": round(found.searched, 4)})
+
+    @api.post("/review")
+    def to_review(body: SelectedBody) -> Response:
+        return reply(selection.to_review(db, reviewing, body.ids))
+
+    @api.post("/golden")
+    def to_golden_set(body: SelectedGoldenBody) -> Response:
+        return reply(selection.to_golden_set(db, reviewing, body.ids, body.bad, body.reviewer))
+
+    @api.post("/export")
+    def export(body: SelectedExportBody) -> Response:
+        if len(keys := list(dict.fromkeys(body.ids))) > MAX_EXPORTED:
+            raise UserError(f"At most {MAX_EXPORTED:,} answers can be exported at a time.")
+        steps, headers = _exported(db, keys), {"Content-Disposition": f'attachment; filename="answers.{body.format}"'}
+        if body.format == "csv":
+            return StreamingResponse(_as_csv(steps, filters), media_type="text/csv", headers=headers)
+        lines = map(msgspec.json.Encoder().encode_lines, steps)
+        return StreamingResponse(lines, media_type="application/x-ndjson", headers=headers)
+
+    return api
