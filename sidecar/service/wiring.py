@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 
 from exporters.webhook import Webhook
 from sidecar.calibration.calibrator import Calibrator
@@ -11,6 +12,8 @@ from sidecar.checks.checker import Checker
 from sidecar.config import Settings
 from sidecar.config.service import EventsSettings
 from sidecar.drift.monitor import Monitor
+from sidecar.explore.search import index_earlier_answers
+from sidecar.explore.search_filter import FilterReader
 from sidecar.golden.golden_set import GoldenSet
 from sidecar.masking.masker import Masker
 from sidecar.model.times import DAY, HOUR
@@ -58,6 +61,7 @@ class Sidecar:
         self.reviewing = Reviewing(db, settings, self.judging, masker)
         self.golden_set = GoldenSet(db, masker)
         self.calibrator = Calibrator(db, settings, self.judging, checker, masker)
+        self.filters = FilterReader(db, masker, settings.mapping.dimensions, checker.names, settings.judge.criteria)
         self.retention = Retention(db, settings.retention)
         self.events = _event_sender(db, settings.events)
         url = settings.webhook.url
@@ -88,6 +92,7 @@ class Sidecar:
 
     def _list_workers(self) -> list[Worker]:
         workers = [Worker("pipeline", self.pipeline.step)]
+        workers.append(Worker("answer_index", partial(index_earlier_answers, self.db)))
         if self._judge_worker:
             workers.append(Worker("judge", self._judge_worker.step, self.judging.work_waits))
             workers.append(Worker("calibration", self.calibrator.step, self.calibrator.work_waits))
