@@ -52,7 +52,7 @@ def answers(
     user: Annotated[str | None, _filter("The user's id, as the app sends it.")] = None,
     conversation: Annotated[str | None, _filter("The conversation's id. Its turns are printed in full.")] = None,
     cases: Annotated[bool, _filter("Only review cases, in the order of the queue.", "--cases")] = False,
-    limit: Annotated[int | None, typer.Option(min=1, help="How many. Default: 20 printed, or all that fit.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="How many. Default: 20 on screen, else the most.")] = None,
     form: Annotated[AnswersFormat | None, typer.Option("--format", help="Default: by the file's ending.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the answers as the API gives them.")] = False,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A .csv or .jsonl file to write.")] = None,
@@ -109,8 +109,8 @@ def answers(
         write_output(output, "".join(f"{line}\n" for line in lines).encode())
     else:
         write_output(output, ask("POST", "/api/answers/export", json={"ids": ids, "format": form}).content)
-    advice = "Raise --limit" if limit < most else "Take them in parts, with --from and --to,"
-    rest = f" More may match. {advice} to get them." if cursor else ""
+    advice = "raise --limit" if limit < most else "take them in parts, with --from and --to"
+    rest = f" More may match: {advice}." if cursor else ""
     typer.echo(f"Answers found: {len(found):,}.{rest}", err=True)
 
 

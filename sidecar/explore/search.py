@@ -11,6 +11,7 @@ from functools import partial
 
 from sidecar.model.interaction import Stored
 from sidecar.model.review import Evidence
+from sidecar.model.scope import TrafficScope
 from sidecar.model.search import AnswerFilter, FoundAnswer, SearchResult
 from sidecar.model.times import HOUR
 from sidecar.model.verdict import Verdict
@@ -48,7 +49,10 @@ def search(db: Database, wanted: AnswerFilter, cursor: int | None, limit: int, s
         if time.monotonic() >= deadline:
             break
     searched = 1.0 if at is None else (at - begin) / (end - begin)
-    return SearchResult(tuple(answer for _, answer in found[:limit]), start, at, abs(searched))
+    # The list of cases knows its length, unless a filter that it does not take is set as well.
+    only_cases = AnswerFilter(TrafficScope(wanted.scope.service), cases=wanted.cases)
+    total = end if wanted.cases and wanted == only_cases else None
+    return SearchResult(tuple(answer for _, answer in found[:limit]), start, at, abs(searched), total)
 
 
 def _named(tx: Tx, wanted: AnswerFilter) -> list[int] | None:
@@ -108,11 +112,11 @@ def index_earlier_answers(db: Database, now: float) -> float:
         if not answer_index.missing(tx, 1):
             return 24 * HOUR
     with db.write() as tx:
-        batch = answer_index.missing(tx, 4 * _STEP)
+        batch = answer_index.missing(tx, _STEP)
         answer_index.add(tx, batch)
         for id_, result in verdicts.of_interactions(tx, [stored.id for stored in batch]).items():
             if isinstance(result, Verdict):
                 answer_index.add_verdict(tx, id_, result)
         for trace_id, liked in feedback.liked(tx, {stored.checked.interaction.trace_id for stored in batch}).items():
             answer_index.add_feedback(tx, trace_id, liked)
-    return 0.02  # lets ingestion have the writer
+    return 0.005  # lets ingestion have the writer

@@ -63,8 +63,9 @@ class AnswerFilter(Record, frozen=True):
         seen = checked.interaction
         if self.terms:
             text = searchable(f"{seen.input or ''}\0{seen.output or ''}\0{seen.error or ''}")
-            if not all(term in text or term == seen.trace_id for term in self.terms):
-                return False
+            for term in self.terms:
+                if term not in text and term != seen.trace_id:
+                    return False
         return (
             scope.service in (None, seen.service)
             and (scope.since is None or stored.received_at >= scope.since)
@@ -106,6 +107,7 @@ class SearchResult(Record, frozen=True):
     start: int  # the cursor that gives this page again, whatever arrives meanwhile
     next: int | None  # None at the end. A page that ran out of time has a cursor too, and may be empty
     searched: float  # the share of all answers that lies before `next`
+    total: int | None  # of the matches, where that is known without a scan
 
 
 class SelectionResult(Record, frozen=True):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from sidecar.explore.search import by_key
 from sidecar.model.errors import UserError
-from sidecar.model.golden import GoldenCase, Label
+from sidecar.model.golden import GoldenCase, Label, flatten, unflatten
 from sidecar.model.search import MAX_SELECTED, FoundAnswer, SelectionResult
 from sidecar.review import inputs
 from sidecar.review.reviewing import Reviewing
@@ -72,7 +72,7 @@ def to_golden_set(
         elif old:
             return "already"  # its label was undone, and its edits wait for the next one
         else:
-            case = GoldenCase(seen.key, seen, source="picked", created_at=float(int(now)))
+            case = unflatten(flatten(GoldenCase(seen.key, seen, source="picked", created_at=float(int(now)))))
             golden.put(tx, [golden.encoded(golden.StoredCase(case))])
         return "added"
 

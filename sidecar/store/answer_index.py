@@ -12,11 +12,12 @@ from zlib import crc32
 from sidecar.model.interaction import DIMENSIONS, SIGNALS, Checked, Stored, dimensions_of
 from sidecar.model.search import AnswerFilter
 from sidecar.model.verdict import Verdict
+from sidecar.store import state
 from sidecar.store.codec import unpack
-from sidecar.store.database import Row, Tx
+from sidecar.store.database import Row, Tx, marks
 
 ROW_BYTES = 130  # about what a row takes on disk
-_WINDOW = 100_000  # the rows that one statement scans
+_WINDOW = 100_000  # about the rows that one statement scans
 _INTO = f"answer_index (id, received_at, tags, {', '.join(SIGNALS)})"
 _SERVICE, _SLICE, _USER, _CHECK, _CRITERION, _LOWEST, _FLAGGED = "stukrlx"
 _VERDICT = {"pass": "p", "fail": "n"}
@@ -45,15 +46,20 @@ def _row(stored: Stored) -> Row:
     if seen.attributes:
         tags += "".join(map(_slice, seen.attributes, seen.attributes.values()))
     if seen.user_id:
-        tags += _tag(_USER, seen.user_id)
+        tags = _tag(_USER, seen.user_id) + tags  # first, where each form of an id is soonest ruled out
     if checked.failures:
         tags += "".join({_tag(_CHECK, failure.check) for failure in checked.failures}) + _FLAGGED * checked.flagged
     # No NULL and no integer, so that PostgreSQL can use one prepared statement for every batch.
     return stored.id, stored.received_at, tags, *[-1.0 if value is None else float(value) for value in checked.signals]
 
 
+def _count(tx: Tx) -> int:
+    return state.get(tx, "answer_index", int) or 0
+
+
 def add(tx: Tx, batch: Sequence[Stored]) -> None:
     tx.insert(_INTO, list(map(_row, batch)))
+    state.put(tx, "answer_index", _count(tx) + len(batch))
 
 
 def add_verdict(tx: Tx, id_: int, verdict: Verdict) -> None:
@@ -72,13 +78,12 @@ def add_feedback(tx: Tx, trace_id: str, liked: bool) -> None:
 
 
 def delete(tx: Tx, ids: Sequence[int]) -> None:
-    tx.among("DELETE FROM answer_index WHERE id IN ({}) RETURNING 1", ids)
+    if gone := tx.among("DELETE FROM answer_index WHERE id IN ({}) RETURNING 1", ids):
+        state.put(tx, "answer_index", _count(tx) - len(gone))
 
 
 def size(tx: Tx) -> int:
-    """In bytes. Retention takes the oldest first, so the ids have few gaps."""
-    rows = tx.value("SELECT (SELECT MAX(id) FROM answer_index) - (SELECT MIN(id) FROM answer_index) + 1")
-    return (rows or 0) * ROW_BYTES
+    return _count(tx) * ROW_BYTES
 
 
 def retained_ids(tx: Tx) -> range:
@@ -126,7 +131,7 @@ def _conditions(wanted: AnswerFilter) -> Iterator[tuple[Any, ...]]:
     if (signal := wanted.signal) and signal.name in SIGNALS:
         yield f"{signal.name} BETWEEN ? AND ?", max(signal.low, 0.0), signal.high
     if wanted.users:
-        yield _any_of([_tag(_USER, form) for form in wanted.users])
+        yield f"SUBSTR(tags, 1, 7) IN ({marks(wanted.users)})", *(_tag(_USER, form) for form in wanted.users)
     if wanted.liked is not None:
         yield _any_of([_LIKED[wanted.liked]])
     if wanted.check:
@@ -151,7 +156,8 @@ def candidates(tx: Tx, wanted: AnswerFilter, before: int, limit: int) -> tuple[I
     if before <= first:
         rows, floor = _unindexed(tx, before, limit), 0
     else:
-        floor = max(first, before - _WINDOW)
+        spacing = max(1, (before - first) // _count(tx))  # retention may leave few answers among many ids
+        floor = max(first, before - _WINDOW * spacing)
         conditions = [("id >= ? AND id < ?", floor, before), *_conditions(wanted)]
         where = " AND ".join(sql for sql, *_ in conditions)
         rows = tx.all(

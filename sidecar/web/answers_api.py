@@ -25,9 +25,13 @@ from sidecar.web.replies import reply
 _SECONDS = 2.0  # that one request searches for
 _EXPORT_STEP = 100
 # An export has these too, so that `sidecar check` finds in it what the checks read.
-_SOURCES = ("system_prompt", "history", "contexts", "tool_calls", "finish_reason")
+_SOURCES = (
+    *DIMENSIONS.values(),
+    *("attributes", "system_prompt", "prompt", "history", "contexts", "tool_calls", "tools"),
+    *("expects_json", "output_schema", "finish_reason"),
+)
 _FIRST_COLUMNS = ("id", "trace_id", "received_at", "service", "input", "output", "error", "user_id", "conversation_id")
-_FINDINGS = ("flagged", "failed_checks", "verdict", "feedback")
+_FINDINGS = ("flagged", "failed_checks", "judge_verdict", "feedback")
 
 
 class SelectedBody(BaseModel):
@@ -73,20 +77,25 @@ def _row(one: FoundAnswer, now: float) -> dict[str, Any]:
     }
 
 
+def _export_row(one: FoundAnswer, now: float) -> dict[str, Any]:
+    row = _row(one, now) | {name: getattr(one.evidence.interaction, name) for name in _SOURCES}
+    # Under their plain names, an import into the golden set would take them for a person's.
+    row["judge_verdict"], row["judge_scores"] = row.pop("verdict"), row.pop("scores")
+    return row
+
+
 def _exported(db: Database, keys: Sequence[str]) -> Iterator[list[dict[str, Any]]]:
     for start in range(0, len(keys), _EXPORT_STEP):
         with db.read() as tx:
             found = by_key(tx, keys[start : start + _EXPORT_STEP])
-        now = time.time()
-        yield [_row(one, now) | {name: getattr(one.evidence.interaction, name) for name in _SOURCES} for one in found]
+        yield [_export_row(one, time.time()) for one in found]
 
 
 def _as_csv(steps: Iterator[list[dict[str, Any]]], filters: FilterReader) -> Iterator[bytes]:
     """A column for each slice, score and signal, as a spreadsheet wants them."""
-    slices = {name if name in DIMENSIONS else f"slice.{name}": name for name in filters.dimensions}
     nested = [
-        *((column, "slices", name) for column, name in slices.items()),
-        *((f"score.{name}", "scores", name) for name in filters.criteria),
+        *((f"slice.{name}", "slices", name) for name in filters.dimensions if name not in DIMENSIONS),
+        *((f"judge.{name}", "judge_scores", name) for name in filters.criteria),
         *((f"signal.{name}", "signals", name) for name in SIGNALS),
     ]
     header = [*_FIRST_COLUMNS, *_FINDINGS, *(column for column, _, _ in nested), *_SOURCES]
@@ -122,7 +131,9 @@ def router(db: Database, filters: FilterReader, reviewing: Reviewing) -> APIRout
     def export(body: SelectedExportBody) -> Response:
         if len(keys := list(dict.fromkeys(body.ids))) > MAX_EXPORTED:
             raise UserError(f"At most {MAX_EXPORTED:,} answers can be exported at a time.")
-        steps, headers = _exported(db, keys), {"Content-Disposition": f'attachment; filename="answers.{body.format}"'}
+        held = sum(map(len, _exported(db, keys)))  # a first pass, since the file may be too large to keep in memory
+        headers = {"Content-Disposition": f'attachment; filename="answers.{body.format}"', "X-Answers": str(held)}
+        steps = _exported(db, keys)
         if body.format == "csv":
             return StreamingResponse(_as_csv(steps, filters), media_type="text/csv", headers=headers)
         lines = map(msgspec.json.Encoder().encode_lines, steps)

@@ -52,7 +52,8 @@ def excerpt(text: str, terms: Sequence[str]) -> list[str]:
         return [text[:_EXCERPT]]
     either = "|".join(re.escape(term).replace("'", "['’]") for term in sorted(terms, key=len, reverse=True))
     pattern = re.compile(f"({either})", re.IGNORECASE)
-    start = max(0, first.start() - _LEAD) if (first := pattern.search(text)) else 0
+    first = pattern.search(text)
+    start = first.start() - _LEAD if first and first.start() > 2 * _LEAD else 0
     return pattern.split("…" * bool(start) + text[start : start + _EXCERPT])
 
 

@@ -17,7 +17,9 @@ function showSelection() {
   form.querySelector(".actions [role=status]").textContent = matching.checked
     ? `All that match: the first ${number(mostSelected)} at most, or ${number(mostExported)} in a file`
     : `${number(count)} selected`;
-  document.querySelector("[data-count]").textContent = rows().length ? `${number(rows().length)} on this page` : "";
+  const shown = document.querySelector("[data-total]");
+  const total = shown.dataset.total && ` of ${number(shown.dataset.total)}`;
+  shown.textContent = rows().length ? `${number(rows().length)}${total} on this page` : "";
 }
 
 function onChange({ target }) {
@@ -77,8 +79,9 @@ async function act(_, { submitter: { value: action } }) {
   const { ids, isCut } = isAll ? await allThatMatch(most).finally(showSelection) : { ids: ticked() };
   const cut = isCut && `More match: these are the first ${number(most)}.`;
   if (isFile) {
-    await download(await call("POST", "/api/answers/export", { ids, format: action }));
-    return say(`Exported ${answers(ids.length)}. ${cut || ""}`);
+    const file = await call("POST", "/api/answers/export", { ids, format: action });
+    await download(file);
+    return say(`Exported ${answers(Number(file.headers.get("X-Answers")))}. ${cut || ""}`);
   }
   const where = action === "review" ? "the review queue" : "the golden set";
   if (isAll && !confirm(`Add ${answers(ids.length)} to ${where}${label ? ` as ${label}` : ""}? ${cut || ""}`)) return;
