@@ -31,6 +31,7 @@ class Stages:
 
     def take_answers(self, tx: Tx, batch: Sequence[Checked], ends: Mapping[str, float], now: float) -> None:
         """The hot path: each stage runs a few statements for a batch, not one for each answer."""
+        batch = sorted(batch, key=lambda checked: checked.interaction.started_at)  # lists go by the order of storing
         if not (stored := self.recorder.record(tx, batch, ends, now)):
             return
         self.judging.draw(tx, stored, now)
