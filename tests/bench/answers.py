@@ -13,7 +13,7 @@ from sidecar.model.interaction import Checked, Failure, Interaction
 from sidecar.model.review import Feedback
 from sidecar.model.times import DAY
 from sidecar.model.verdict import Judged, Score, Verdict
-from sidecar.store import feedback, interactions, verdicts
+from sidecar.store import answer_index, feedback, interactions, verdicts
 from sidecar.store.postgres import Postgres
 from sidecar.store.sqlite import Sqlite
 from tests.bench.bodies import agent_trace, batch, stamp
@@ -75,11 +75,24 @@ def fill(db, size, now):
     for start in range(0, size, BATCH):
         at = now - 6 * DAY * (1 - start / size)
         with db.write() as tx:
-            stored = interactions.add(tx, [answer(number) for number in range(start, start + BATCH)], at)
+            stored = interactions.add(tx, [answer(number) for number in range(start, min(start + BATCH, size))], at)
             for one in stored[::50]:
                 verdicts.add(tx, Judged(one, failed if random.random() < 0.1 else passed, 50.0), "sample", "bench", at)
             for one in stored[::500]:
                 feedback.put(tx, Feedback(one.checked.interaction.trace_id, False, None, at, "shop"))
+
+
+def cost_of_indexing(db, size):
+    """The sidecar's CPU seconds for one answer's row, by writing the last rows again."""
+    spent, ids = 0, range(size - BATCH + 1, size + 1)
+    with db.write() as tx:
+        stored = interactions.get(tx, ids)
+        answer_index.delete(tx, ids)
+        for first in range(0, BATCH, TRACES_A_REQUEST):
+            start = time.process_time()
+            answer_index.add(tx, stored[first : first + TRACES_A_REQUEST])
+            spent += time.process_time() - start
+    return spent / BATCH
 
 
 def whole_page(server, query):
@@ -141,8 +154,9 @@ def main():
             db = Postgres(url, "bench") if url else Sqlite(server.data / "sidecar.db", "bench")
             start = time.perf_counter()
             fill(db, options.answers, time.time())
-            db.close()
             row(f"storing {options.answers:,} answers", f"{time.perf_counter() - start:.0f} s")
+            row("CPU to index an answer", f"{cost_of_indexing(db, options.answers) * 1e6:.1f} µs")
+            db.close()
             measure(server.start(), options.rate)
 
 

@@ -11,7 +11,7 @@ from tests.support.llm import ScriptedLLM
 from tests.support.programs import until
 from tests.support.traces import App
 
-PAGES = ("/", "/review", "/cases", "/golden", "/judge", "/agreement")
+PAGES = ("/", "/answers", "/review", "/cases", "/golden", "/judge", "/agreement")
 PHONE = {"width": 360, "height": 740}
 REFUSAL = "I'm sorry, but I can't help with that."
 

@@ -10,6 +10,7 @@ import pytest
 from starlette.testclient import TestClient
 
 from sidecar.config import Settings
+from sidecar.explore.search import index_earlier_answers
 from sidecar.model.times import HOUR
 from sidecar.service.wiring import Sidecar
 from sidecar.store.folder import DataFolder
@@ -98,6 +99,17 @@ def test_the_spool_is_stored_and_the_background_work_goes_on(sidecar, http, expe
         ["release", "1.1.0"]
     ]
     assert http.post("/api/review/next", json={"reviewer": "cem"}).status_code == 200
+
+
+def test_its_answers_can_be_searched_before_and_after_they_are_indexed(sidecar, http):
+    def found():
+        addresses = ("service=shop", "verdict=fail", "slice.release=1.1.0", "q=order", f"conversation={CONVERSATION}")
+        return [http.get(f"/api/answers?limit=1000&{address}").json()["answers"] for address in addresses]
+
+    before = found()
+    assert all(before) and index_earlier_answers(sidecar.db, time.time()) < 1
+    until(lambda: index_earlier_answers(sidecar.db, time.time()) > 1)
+    assert found() == before
 
 
 def test_a_conversation_can_still_be_erased(http):
