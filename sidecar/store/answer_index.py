@@ -17,7 +17,8 @@ from sidecar.store.codec import unpack
 from sidecar.store.database import Row, Tx, marks
 
 ROW_BYTES = 130  # about what a row takes on disk
-_WINDOW = 100_000  # about the rows that one statement scans
+# The rows that one statement scans. PostgreSQL may read them all whatever the LIMIT, so a common match gets few.
+_WINDOWS = (1000, 12_000, 150_000)
 _INTO = f"answer_index (id, received_at, tags, {', '.join(SIGNALS)})"
 _SERVICE, _SLICE, _USER, _CHECK, _CRITERION, _LOWEST, _FLAGGED = "stukrlx"
 _VERDICT = {"pass": "p", "fail": "n"}
@@ -150,20 +151,28 @@ def _conditions(wanted: AnswerFilter) -> Iterator[tuple[Any, ...]]:
         yield _any_of([_tag(_SERVICE, scope.service)])
 
 
+def _between(tx: Tx, wanted: AnswerFilter, floor: int, before: int, limit: int) -> list[Row]:
+    conditions = [("id >= ? AND id < ?", floor, before), *_conditions(wanted)]
+    where = " AND ".join(sql for sql, *_ in conditions)
+    return tx.all(
+        "SELECT id, received_at, (SELECT body FROM contents c WHERE c.id = a.id) FROM "
+        f"(SELECT id, received_at FROM answer_index WHERE {where} ORDER BY id DESC LIMIT ?) a ORDER BY id DESC",
+        *(value for _, *values in conditions for value in values),
+        limit,
+    )
+
+
 def candidates(tx: Tx, wanted: AnswerFilter, before: int, limit: int) -> tuple[Iterator[Stored], int]:
     """One bounded step of a scan: answers below the id `before` that may match, newest first, and where to go on."""
     first = _first_indexed(tx)
     if before <= first:
         rows, floor = _unindexed(tx, before, limit), 0
     else:
+        rows, floor = [], before
         spacing = max(1, (before - first) // _count(tx))  # retention may leave few answers among many ids
-        floor = max(first, before - _WINDOW * spacing)
-        conditions = [("id >= ? AND id < ?", floor, before), *_conditions(wanted)]
-        where = " AND ".join(sql for sql, *_ in conditions)
-        rows = tx.all(
-            "SELECT id, received_at, (SELECT body FROM contents c WHERE c.id = a.id) FROM "
-            f"(SELECT id, received_at FROM answer_index WHERE {where} ORDER BY id DESC LIMIT ?) a ORDER BY id DESC",
-            *(value for _, *values in conditions for value in values),
-            limit,
-        )
+        for window in _WINDOWS:
+            top, floor = floor, max(first, floor - window * spacing)
+            rows += _between(tx, wanted, floor, top, limit - len(rows))
+            if len(rows) >= limit // 8 or floor == first:
+                break
     return _answers(rows), rows[-1][0] if len(rows) == limit else floor

@@ -102,7 +102,7 @@ def names(address):
 
 def test_every_filter_and_mix_of_them_finds_just_its_answers_however_much_is_indexed(db, monkeypatch):
     monkeypatch.setattr(searching, "_STEP", 16)
-    monkeypatch.setattr(answer_index, "_WINDOW", 40)
+    monkeypatch.setattr(answer_index, "_WINDOWS", (5, 10, 40))
     random = Random(1)
     facts = traffic(db, random)
     pairs = [random.sample(sorted(MEANINGS), 2) for _ in range(25)]
