@@ -9,7 +9,6 @@ from playwright.sync_api import expect
 
 from sidecar.store import interactions
 from sidecar.store.sqlite import Sqlite
-from tests.support.browser import chromium, visits
 from tests.support.llm import ScriptedLLM
 from tests.support.records import checked
 from tests.support.server import Server, cli
@@ -36,18 +35,6 @@ def server(tmp_path_factory):
     server.kill()
     server.http.close()
     assert "Traceback" not in server.log
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def visit(browser):
-    with visits(browser) as open_page:
-        yield open_page
 
 
 def api(server, **query):

@@ -6,7 +6,6 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import chromium, visits
 from tests.support.llm import ScriptedLLM
 from tests.support.programs import until
 from tests.support.traces import App
@@ -14,18 +13,6 @@ from tests.support.traces import App
 PAGES = ("/", "/answers", "/review", "/cases", "/golden", "/judge", "/agreement")
 PHONE = {"width": 360, "height": 740}
 REFUSAL = "I'm sorry, but I can't help with that."
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def visit(browser):
-    with visits(browser) as open_page:
-        yield open_page
 
 
 @pytest.fixture
