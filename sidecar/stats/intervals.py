@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from math import sqrt
 from statistics import NormalDist
+from typing import NamedTuple
 
 from sidecar.model.figures import Estimate
 
@@ -19,22 +20,52 @@ def wilson_lower(share: float, count: float) -> float:
     )
 
 
-def weighted_mean(
-    values: Sequence[float], weights: Sequence[float], low: float = 1, high: float = 5
-) -> Estimate | None:
-    """Each weight is 1/p, and every value lies from `low` to `high`.
+def share_interval(events: float, count: float) -> Estimate:
+    share = min(1.0, max(0.0, events / count)) if count else 0.0
+    return Estimate(share if count else None, wilson_lower(share, count), 1 - wilson_lower(1 - share, count))
+
+
+class Moments(NamedTuple):
+    """All that an interval needs of values x with weights w = 1/p. The moments of two samples add up."""
+
+    n: float = 0.0
+    w: float = 0.0
+    wx: float = 0.0
+    ww: float = 0.0
+    wwx: float = 0.0
+    wwxx: float = 0.0
+
+    @classmethod
+    def of(cls, values: Sequence[float], weights: Sequence[float]) -> "Moments":
+        terms = [(1, w, w * x, w * w, w * w * x, (w * x) ** 2) for x, w in zip(values, weights, strict=True)]
+        return cls(*map(sum, zip(*terms, strict=True)))
+
+    def plus(self, other: "Moments", times: float = 1) -> "Moments":
+        return Moments(*[mine + times * theirs for mine, theirs in zip(self, other, strict=True)])
+
+    @property
+    def mean(self) -> float:
+        return self.wx / self.w
+
+    @property
+    def effective(self) -> float:
+        """The size of an evenly weighted sample that is as precise."""
+        return self.w * self.w / self.ww
+
+    @property
+    def spread(self) -> float:
+        """A variance that is weighted by the squares, as the error is: heavy values that deviate count for more."""
+        mean = self.mean
+        return abs((self.wwxx - 2 * mean * self.wwx) / self.ww + mean * mean)  # rounding can give it a sign
+
+
+def mean_interval(sample: Moments, low: float = 1, high: float = 5) -> Estimate:
+    """Every value lies from `low` to `high`.
 
     Bad scores are rare, so a small sample may hold none and show no spread. Each end of the interval is therefore
     worked out as if one more observation had fallen at that end of the scale.
     """
-    if not values:
-        return None
-    total = sum(weights)
-    mean = sum(w * v for w, v in zip(weights, values, strict=True)) / total
-    squares = sum(w * w for w in weights)
-    effective = total * total / squares
-    # Weighted by the squares, as the error is: heavy observations that deviate count for more, and light ones for less.
-    spread = sum((w * (v - mean)) ** 2 for w, v in zip(weights, values, strict=True)) / squares
+    mean, effective, spread = sample.mean, sample.effective, sample.spread
 
     def end(extreme: float, side: int) -> float:
         size = effective + 1
@@ -43,3 +74,9 @@ def weighted_mean(
         return min(high, max(low, mean + shift + side * Z * sqrt(variance / effective)))
 
     return Estimate(min(high, max(low, mean)), end(low, -1), end(high, 1))
+
+
+def weighted_mean(
+    values: Sequence[float], weights: Sequence[float], low: float = 1, high: float = 5
+) -> Estimate | None:
+    return mean_interval(Moments.of(values, weights), low, high) if values else None
