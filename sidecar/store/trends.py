@@ -29,3 +29,12 @@ def sums(tx: Tx, name: str, service: str, since: float, step: int) -> dict[str, 
     for labels, start, value in tx.all(sql, *_wanted(name, service, since)):
         found[_labels(labels)[-1]][start] += value
     return {label: dict(steps) for label, steps in found.items()}
+
+
+def totals(tx: Tx, name: str, since: float) -> dict[str, float]:
+    """Of every service."""
+    found: defaultdict[str, float] = defaultdict(float)
+    sql = "SELECT labels, SUM(value) FROM counter_hours WHERE name = ? AND hour >= ? GROUP BY labels"
+    for labels, value in tx.all(sql, name, int(since)):
+        found[_labels(labels)[0]] += value
+    return dict(found)

@@ -1,7 +1,7 @@
 """The geometry of the charts. Places are percentages of the plot, from its top left corner."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from sidecar.model.interaction import Record
 from sidecar.model.times import DAY, utc
@@ -73,13 +73,29 @@ def _chart(
     )
 
 
+def _score_scale(values: Iterable[float]) -> tuple[float, float]:
+    """It ends at 5 and spans a whole point at least, so that noise does not look like a fall."""
+    return max(1, math.floor(min([4, *values]))), 5
+
+
+def _share_scale(values: Iterable[float]) -> tuple[float, float]:
+    most = max(values, default=0)
+    return 0, next((top for top in (0.01, 0.02, 0.05, 0.1, 0.2, 0.5) if most <= top), 1)
+
+
+def _score(score: float) -> str:
+    return f"{round(score, 2):g}"
+
+
 def of_scores(values: Mapping[int, float], axis: Axis, baseline: float | None, change_at: float | None) -> Chart | None:
-    """The scale ends at 5 and spans a whole point at least, so that noise does not look like a fall."""
-    low = max(1, math.floor(min([4, baseline or 4, *values.values()])))
-    return _chart(values, axis, (low, 5), lambda score: f"{round(score, 2):g}", baseline, change_at)
+    return _chart(values, axis, _score_scale([baseline or 4, *values.values()]), _score, baseline, change_at)
 
 
 def of_shares(values: Mapping[int, float], axis: Axis) -> Chart | None:
-    most = max(values.values(), default=0)
-    high = next((top for top in (0.01, 0.02, 0.05, 0.1, 0.2, 0.5) if most <= top), 1)
-    return _chart(values, axis, (0, high), percent, None, None)
+    return _chart(values, axis, _share_scale(values.values()), percent, None, None)
+
+
+def side_by_side(lines: Sequence[Mapping[int, float]], axis: Axis, are_scores: bool) -> list[Chart | None]:
+    """Charts of scores, or else of shares, all on one scale."""
+    scale = (_score_scale if are_scores else _share_scale)(value for line in lines for value in line.values())
+    return [_chart(line, axis, scale, _score if are_scores else percent, None, None) for line in lines]

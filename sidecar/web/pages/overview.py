@@ -6,21 +6,19 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from sidecar.config.service import ServerSettings
-from sidecar.drift.monitor import Monitor
 from sidecar.model.alarm import Alarm, SeriesState
 from sidecar.model.errors import NotFoundError
 from sidecar.model.interaction import Record
-from sidecar.model.times import DAY
+from sidecar.model.times import DAY, HOUR
 from sidecar.model.verdict import ScoreEstimate
-from sidecar.review.reviewing import Reviewing
-from sidecar.sampling.judging import Judging
-from sidecar.service.health import Health
+from sidecar.service.wiring import Sidecar
 from sidecar.store import alarms, labels
 from sidecar.store.database import Tx
+from sidecar.store.trends import totals
 from sidecar.web.pages import charts, trends
 from sidecar.web.pages.charts import Chart
 from sidecar.web.pages.render import PageRoute, page
+from sidecar.web.pages.slices import TEMPLATE_HELPERS
 from sidecar.web.review_api import Filter
 
 _ENDED_ALARMS = 10
@@ -34,6 +32,14 @@ class Criterion(Record, frozen=True):
     chart: Chart | None
 
 
+class ServiceGlance(Record, frozen=True):
+    name: str
+    answers: float
+    flagged: float
+    lowest: ScoreEstimate | None
+    alarms: int
+
+
 def chosen_service(wanted: str | None, services: Sequence[str], ongoing: Sequence[Alarm]) -> str | None:
     """Unless one is asked for, one with an alarm comes first."""
     if wanted and services and wanted not in services:
@@ -41,10 +47,28 @@ def chosen_service(wanted: str | None, services: Sequence[str], ongoing: Sequenc
     return next((name for name in (wanted, *(alarm.service for alarm in ongoing), *services) if name in services), None)
 
 
-def router(
-    server: ServerSettings, health: Health, judging: Judging, reviewing: Reviewing, monitor: Monitor
-) -> APIRouter:
+def _at_a_glance(
+    tx: Tx, services: Sequence[str], scores: Sequence[ScoreEstimate], ongoing: Sequence[Alarm], since: float
+) -> list[ServiceGlance]:
+    """Those with alarms first, then the busiest."""
+    answers, flagged = (totals(tx, name, since) for name in ("responses_total", "flagged_total"))
+    found = [
+        ServiceGlance(
+            name,
+            answers.get(name, 0),
+            flagged.get(name, 0),
+            min((one for one in scores if one.service == name), key=lambda one: one.value, default=None),
+            sum(alarm.service == name for alarm in ongoing),
+        )
+        for name in services
+    ]
+    return sorted(found, key=lambda one: (-one.alarms, -one.answers))
+
+
+def router(sidecar: Sidecar) -> APIRouter:
     routes = APIRouter(route_class=PageRoute)
+    server, health, judging = sidecar.settings.server, sidecar.health, sidecar.judging
+    reviewing, monitor = sidecar.reviewing, sidecar.monitor
 
     def criteria(tx: Tx, service: str, series: Sequence[SeriesState], since: float, now: float) -> Iterator[Criterion]:
         estimates = {one.criterion: one for one in judging.scores(tx, now) if one.service == service}
@@ -59,7 +83,7 @@ def router(
     @routes.get("/")
     def overview(request: Request, service: Filter = None, days: Annotated[int, Query(ge=1, le=30)] = 7) -> Response:
         status, now = health.status(), time.time()
-        since = now - days * DAY
+        since = ((now - days * DAY) // HOUR + 1) * HOUR  # the counters are hourly, and the links must find the same
         with health.pipeline.db.read() as tx:
             services, ongoing = labels.values(tx, "service"), alarms.ongoing(tx)
             service = chosen_service(service, services, ongoing)
@@ -73,6 +97,8 @@ def router(
             return page(
                 request,
                 "overview",
+                200,
+                **TEMPLATE_HELPERS,
                 service=service,
                 services=services,
                 days=days,
@@ -83,6 +109,9 @@ def router(
                 series=series,
                 has_judge=judging.judge is not None,
                 criteria=list(criteria(tx, service, series, since, now)),
+                since=since,
+                glances=_at_a_glance(tx, services, judging.scores(tx, now), ongoing, since) if services[1:] else [],
+                stand_outs=sidecar.slices.standing_out(tx, service, since, now),
                 flagged=flagged,
                 checks=checks,
                 queue=reviewing.summary(tx, now, service),
