@@ -9,7 +9,7 @@ from sidecar.model.review import Evidence, Feedback
 from sidecar.review import evidence
 from sidecar.review.triage import Triage
 from sidecar.sampling.judging import Judging
-from sidecar.store import feedback, interactions
+from sidecar.store import feedback, interactions, tallies
 from sidecar.store.database import Tx
 
 _KEPT = 100_000
@@ -44,6 +44,9 @@ class Complaints:
     def _apply(self, tx: Tx, given: Feedback, about: Evidence, now: float) -> Feedback:
         interaction = about.interaction
         given = replace(given, service=interaction.service)
+        old = feedback.get(tx, given.trace_id)
+        counted = old is not None and old.service is not None and not old.positive
+        tallies.add_complaint(tx, about.stored, (not given.positive) - counted, now)
         feedback.put(tx, given)
         tx.count("feedback_total", interaction.service, _sentiment(given.positive))
         if not given.positive:

@@ -22,7 +22,7 @@ from sidecar.sampling.records import JudgeState
 from sidecar.sampling.risk import RiskModel, traits_of
 from sidecar.sampling.sampler import ServiceShare
 from sidecar.sampling.scores import Recent, Scoreboard
-from sidecar.store import interactions, judge_jobs, verdicts
+from sidecar.store import interactions, judge_jobs, tallies, verdicts
 from sidecar.store.database import Database, StoreUnavailableError, Tx
 from sidecar.store.judge_jobs import ClaimedJob, NewJob
 from sidecar.store.labels import Labels
@@ -108,6 +108,7 @@ class Judging:
             condition.fault, condition.faults = None, 0
             condition.withheld_at = now if result.withheld else condition.withheld_at
             self._count(tx, job, stored, result)
+            tallies.add_verdict(tx, stored, result, ended.weight, now)
             if condition.reports(result.version, now) and ended.weight:
                 self._add_to_scores(tx, stored.checked.interaction, result, ended.weight)
         elif result.reason != "no_content":

@@ -15,7 +15,7 @@ from sidecar.review.reviewing import Reviewing
 from sidecar.sampling.judging import Judging
 from sidecar.service.outbound import EventSender
 from sidecar.service.recorder import Recorder
-from sidecar.store import drift
+from sidecar.store import drift, tallies
 from sidecar.store.database import Database, Tx
 from sidecar.store.judge_jobs import ClaimedJob
 
@@ -33,6 +33,7 @@ class Stages:
         """The hot path: each stage runs a few statements for a batch, not one for each answer."""
         if not (stored := self.recorder.record(tx, batch, ends, now)):
             return
+        tallies.add_answers(tx, stored, now)
         self.judging.draw(tx, stored, now)
         self.monitor.note_answers(stored, now)
         self.reviewing.add_answers(tx, stored, now)

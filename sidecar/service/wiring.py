@@ -11,6 +11,8 @@ from sidecar.checks.checker import Checker
 from sidecar.config import Settings
 from sidecar.config.service import EventsSettings
 from sidecar.drift.monitor import Monitor
+from sidecar.explore.questions import SliceQuestions
+from sidecar.explore.tallies import SliceTallies
 from sidecar.golden.golden_set import GoldenSet
 from sidecar.masking.masker import Masker
 from sidecar.model.times import DAY, HOUR
@@ -59,6 +61,8 @@ class Sidecar:
         self.golden_set = GoldenSet(db, masker)
         self.calibrator = Calibrator(db, settings, self.judging, checker, masker)
         self.retention = Retention(db, settings.retention)
+        self.tallies = SliceTallies(db, settings)
+        self.slices = SliceQuestions(self.tallies, self.judging.judge is not None)
         self.events = _event_sender(db, settings.events)
         url = settings.webhook.url
         self.webhook = WebhookSender(db, Webhook(url.get_secret_value(), settings.server.url).send) if url else None
@@ -100,6 +104,8 @@ class Sidecar:
             Job("drift_checks", 2, self.stages.test_checks, shared=False),
             Job("drift_misses", 300, self.stages.test_misses),
             Job("retention", 30, self.retention.prune),
+            Job("fold_slices", 2, self.tallies.fold, shared=False),
+            Job("prune_slices", 600, self.tallies.prune),
             Job("prune_verdicts", 300, self.judging.prune),
             Job("review_prune", HOUR, self.reviewing.prune),
             Job("drift_prune", DAY, self.monitor.prune),

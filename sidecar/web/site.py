@@ -12,7 +12,7 @@ from sidecar.model.text import clean
 from sidecar.receive.http import OtlpHttp, headers_of, is_export
 from sidecar.service.wiring import Sidecar
 from sidecar.store.database import StoreUnavailableError
-from sidecar.web import api, drift_api, golden_api, pages, review_api
+from sidecar.web import api, drift_api, golden_api, pages, review_api, slices_api
 from sidecar.web.access import Access, Role
 
 _ROLES: dict[str, Role] = {"/metrics": "anyone", "/healthz": "anyone", "/readyz": "anyone", "/api/feedback": "feedback"}
@@ -63,6 +63,7 @@ class Site:
             review_api.router(db, reviewing),
             golden_api.router(db, sidecar.golden_set, reviewing, sidecar.calibrator),
             drift_api.router(db, sidecar.monitor),
+            slices_api.router(db, sidecar.slices),
             pages.router(sidecar),
         ):
             self.api.include_router(router)
