@@ -100,6 +100,13 @@ def test_the_spool_is_stored_and_the_background_work_goes_on(sidecar, http, expe
     assert http.post("/api/review/next", json={"reviewer": "cem"}).status_code == 200
 
 
+def test_slices_count_from_the_upgrade_on_and_say_so(sidecar, http, expected):
+    until(lambda: sidecar.pipeline.step(time.time()) and not len(sidecar.pipeline.assembler))
+    table = http.get("/api/slices?service=shop&by=release").json()
+    assert sum(row["answers"] for row in table["rows"]) == len(expected["spooled"])
+    assert "before the upgrade" in table["notes"][0]
+
+
 def test_a_conversation_can_still_be_erased(http):
     assert http.delete("/api/conversations", params={"id": CONVERSATION}).json()["traces"] == 1
 
