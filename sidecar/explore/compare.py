@@ -6,7 +6,8 @@ from math import ceil, inf, nextafter
 
 from sidecar.explore import decision, mix
 from sidecar.explore.sums import STEP, SliceSums
-from sidecar.explore.tallies import TallyPeriod
+from sidecar.explore.tallies import MANY_ENTRIES, TallyPeriod
+from sidecar.model.scope import NO_VALUE
 from sidecar.model.slices import (
     ComparedFigure,
     ComparedSide,
@@ -26,7 +27,9 @@ _EXAMPLES = 3
 _LOOKED_AT = 300  # of the newest verdicts, and as many answers
 _PREVIEW = 300
 _BRIEF_ANSWERS, _BRIEF_SHARE = 100, 0.1  # an overlap with less than both of these is only a handover
-_MIX_ENTRIES = 200_000
+_PAUSE_SECONDS = 300
+_SHIPPED = ("model", "prompt_version", "release")  # these often change together, and that is no accident of the mix
+_APART = "Whatever else changed between those periods is part of the difference."
 
 Arms = tuple[SliceSums, SliceSums]
 
@@ -63,75 +66,93 @@ def _overlap(period: TallyPeriod, arms: Arms) -> TallyPeriod | None:
     return period.within(since, nextafter(until, inf))
 
 
+def _extent(arms: Arms) -> tuple[float, float]:
+    """The times of the first answer and the last."""
+    return min(arm["first"].min(initial=inf) for arm in arms), max(arm["last"].max(initial=0) for arm in arms)
+
+
+def _counted(period: TallyPeriod, whole: Arms, asked: CompareQuestion) -> tuple[TallyPeriod, Arms, str | None]:
+    """The period in which both ran. If it is not that, the last item says why."""
+    if not asked.together:
+        return period, whole, "This"
+    shared = _overlap(period, whole)
+    arms = whole if shared is None or shared is period else _arms(shared, asked)
+    if shared is None or not all(map(_count, arms)):
+        return period, whole, "They never ran together, so this"
+    if min(map(_count, arms)) < _BRIEF_ANSWERS and _share(arms, whole) < _BRIEF_SHARE:
+        return period, whole, "They hardly ran together, so this"
+    return shared, arms, None
+
+
+def _share(arms: Arms, whole: Arms) -> float:
+    return max(_count(part) / _count(all_) for part, all_ in zip(arms, whole, strict=True))
+
+
+def _commonest(period: TallyPeriod, asked: CompareQuestion) -> str:
+    sums = period.sums([asked.by], asked.where)
+    values = sums.rows((-sums["answers"]).argsort()[:5]).values(asked.by)
+    return ", ".join(one_line(value, 80) or NO_VALUE for value in values)
+
+
+def _samples(arms: Arms) -> decision.Samples:
+    kinds = ("score", "flagged", "complaints", "check", "signal")
+    figures = sorted(dict.fromkeys([*arms[0].figures, *arms[1].figures]), key=lambda figure: kinds.index(figure.kind))
+    return {figure: (arms[0].total(figure), arms[1].total(figure)) for figure in figures}
+
+
 def compare(
     tx: Tx, period: TallyPeriod, asked: CompareQuestion, dimensions: Sequence[str], now: float
 ) -> LiveComparison:
     arms = whole = _arms(period, asked)
-    notes, together = [], False
-    if all(map(_count, whole)):
-        shared = _overlap(period, whole) if asked.together else None
-        during = whole if shared in (None, period) else _arms(shared or period, asked)
-        is_brief = min(map(_count, during)) < _BRIEF_ANSWERS and all(
-            _count(part) < _BRIEF_SHARE * _count(all_) for part, all_ in zip(during, whole, strict=True)
-        )
-        if shared and not is_brief:
-            period, arms, together = shared, during, True
-        else:
-            lead = "They hardly ran together, so this" if shared else "They never ran together, so this"
-            notes.append(
-                f"{lead if asked.together else 'This'} compares each side's own period. "
-                "Whatever else changed between those periods is part of the difference."
-            )
-    figures = {*arms[0].figures, *arms[1].figures}
-    order = [*arms[0].figures, *arms[1].figures]
-    kinds = ("score", "flagged", "complaints", "check", "signal")
-    samples = {
-        figure: (arms[0].total(figure), arms[1].total(figure))
-        for figure in sorted(figures, key=lambda figure: (kinds.index(figure.kind), order.index(figure)))
-    }
-    verdict, found = decision.decide(samples, asked.judged, asked.min_change)
-    obstacle = _obstacle(arms, asked)
+    notes: list[str] = []
+    both, together = all(map(_count, whole)), False
+    if both:
+        period, arms, apart = _counted(period, whole, asked)
+        together = apart is None
+        notes += [f"{apart} compares each side's own period. {_APART}"] * (not together)
+    elif values := _commonest(period, asked):
+        notes.append(f"The commonest values of {asked.by} in this period are: {values}.")
+
+    samples = _samples(arms)
+    verdict, figures = decision.decide(samples, asked.judged, asked.min_change)
+    obstacle, needs = _obstacle(arms, asked), None
     if obstacle and verdict != "worse":
         verdict = "undecided"
-    needs = None
-    if verdict == "undecided" and not obstacle:
-        needs = _needs(arms, whole, decision.growth_needed(samples, asked.judged, asked.min_change), now)
-        if together and arms is not whole and (needs is None or needs.seconds is None):
-            notes.append("Only the time in which both ran counts. If one has stopped, compare their whole periods.")
+    elif verdict == "undecided":
+        needs = _needs(arms, decision.growth_needed(samples, asked.judged, asked.min_change), now)
+    if verdict == "undecided" and together and _share(arms, whole) < 0.5:
+        notes.append("Most of their answers came while only one ran. To count those too, compare their whole periods.")
     notes += [
         f"B is worse in {one.name}. With a judge, that does not decide the verdict."
-        for one in found
+        for one in figures
         if one.role == "shown" and one.verdict == "worse"
     ]
-    warnings: list[MixWarning] = []
-    if all(map(_count, arms)):
-        deciding = {
-            figure: one
-            for figure, one in zip(samples, found, strict=True)
-            if one.role == "decides" or (one.role == "guards" and one.verdict == "worse")
-        }
-        others = [name for name in dimensions if name != asked.by and name not in asked.where]
-        if asked.where and ((entries := period.entries) is None or entries > _MIX_ENTRIES):
-            notes.append("Their mix of other slices was not checked. With a filter, that takes a shorter period.")
-            others = []
-        warnings = list(_mix(period, asked, arms, [*others, *[STEP] * together], deciding))
-    times = [float(arm[end][0]) for arm in arms if arm.size for end in ("first", "last")]
-    sides = [
-        _side(value, arm, shown)
-        for value, arm, shown in zip(asked.sides, arms, _examples(tx, period, asked, arms), strict=True)
-    ]
+
+    others = [name for name in dimensions if both and name != asked.by and name not in asked.where]
+    if others and asked.where and ((entries := period.entries) is None or entries > MANY_ENTRIES):
+        notes.append("Their mix of other slices was not checked. With a filter, that takes a shorter period.")
+        others = []
+    warnings = []
+    for warning in _mix(period, asked, arms, others + [STEP] * together, dict(zip(samples, figures, strict=True))):
+        if warning.figure is None and warning.dimension in _SHIPPED and asked.by in _SHIPPED:
+            notes.append(f"They differ in {warning.dimension} too, so this is the effect of both changes together.")
+        else:
+            warnings.append(warning)
+
+    first, last = _extent(arms) if any(map(_count, arms)) else (period.since, period.until)
+    a, b = map(_side, asked.sides, arms, _examples(tx, period, asked, arms))
     return LiveComparison(
         service=period.service,
         by=asked.by,
         where=dict(asked.where),
         verdict=verdict,
-        summary=_summary(verdict, found, obstacle, needs),
-        since=min(times, default=period.since),
-        until=min(max(times) + 0.001, period.until) if times else period.until,
+        summary=_summary(verdict, figures, obstacle, needs),
+        since=float(first),
+        until=min(float(last) + 0.001, period.until),
         together=together,
-        a=sides[0],
-        b=sides[1],
-        figures=found,
+        a=a,
+        b=b,
+        figures=figures,
         needs=needs,
         mix=warnings,
         notes=[*notes, *period.notes([asked.by, *asked.where])],
@@ -144,7 +165,7 @@ def _verdicts(arm: SliceSums) -> int:
 
 def _obstacle(arms: Arms, asked: CompareQuestion) -> str | None:
     """Why there is too little to pass B on, whatever the figures say."""
-    named = [(f"{asked.by} {one_line(v, 80) or '(none)'}", arm) for v, arm in zip(asked.sides, arms, strict=True)]
+    named = [(f"{asked.by} {one_line(v, 80) or NO_VALUE}", arm) for v, arm in zip(asked.sides, arms, strict=True)]
     for name, arm in named:
         if not _count(arm):
             return f"No answers with {name} have arrived in this period."
@@ -156,14 +177,14 @@ def _obstacle(arms: Arms, asked: CompareQuestion) -> str | None:
     return None
 
 
-def _needs(arms: Arms, whole: Arms, growth: float | None, now: float) -> MoreTraffic | None:
+def _needs(arms: Arms, growth: float | None, now: float) -> MoreTraffic | None:
     if growth is None:
         return None
-    first, last = min(float(arm["first"][0]) for arm in arms), max(float(arm["last"][0]) for arm in arms)
-    # A side has stopped when it has been silent for many of its usual pauses.
-    runs = all(now - arm["last"][0] < max(HOUR, 10 * (arm["last"][0] - arm["first"][0]) / _count(arm)) for arm in whole)
+    first, last = _extent(arms)
+    # A side has stopped when it has been silent for ten of its usual pauses.
+    runs = all(now - arm["last"][0] < max(_PAUSE_SECONDS, 10 * (last - first) / _count(arm)) for arm in arms)
     more_a, more_b = (int(float(f"{ceil(_count(arm) * (growth - 1)):.2g}")) for arm in arms)
-    return MoreTraffic(more_a, more_b, (last - first) * (growth - 1) if runs and last > first else None)
+    return MoreTraffic(more_a, more_b, float(last - first) * (growth - 1) if runs and last > first else None)
 
 
 def _mix(
@@ -171,19 +192,24 @@ def _mix(
     asked: CompareQuestion,
     arms: Arms,
     others: Sequence[str],
-    figures: Mapping[SliceFigure, ComparedFigure],
+    found: Mapping[SliceFigure, ComparedFigure],
 ) -> Iterator[MixWarning]:
+    figures = {
+        figure: one
+        for figure, one in found.items()
+        if one.role == "decides" or (one.role == "guards" and one.verdict == "worse")
+    }
+
     def keep(name: str) -> bool:
         return any(figure.name in name.split(":") for figure in figures)
 
-    first, last = min(float(arm["first"][0]) for arm in arms), max(float(arm["last"][0]) for arm in arms)
     for other in others:
-        by, step = ([asked.by], period.step(first, last)) if other == STEP else ([asked.by, other], 0)
+        by, step = ([asked.by], period.step(*_extent(arms))) if other == STEP else ([asked.by, other], 0)
         # The volumes alone are quick to read, and mostly show that there is nothing to look into.
         if mix.differs(period.sums(by, asked.where, step, lambda _: False), asked.by, asked.sides, other) and (
-            found := mix.warning(period.sums(by, asked.where, step, keep), asked.by, asked.sides, other, figures)
+            warning := mix.warning(period.sums(by, asked.where, step, keep), asked.by, asked.sides, other, figures)
         ):
-            yield found
+            yield warning
 
 
 def _examples(tx: Tx, period: TallyPeriod, asked: CompareQuestion, arms: Arms) -> list[list[SideExample]]:
@@ -217,7 +243,7 @@ def _summary(
     verdict: Standing, figures: Sequence[ComparedFigure], obstacle: str | None, needs: MoreTraffic | None
 ) -> str:
     if verdict == "same":
-        return "B is as good as A: every difference that decides is too small to matter."
+        return "B is as good as A: no difference that decides is large enough to matter."
     if verdict != "undecided":
         roles = ("decides", "guards") if verdict == "worse" else ("decides",)
         names = [one.name for one in figures if one.verdict == verdict and one.role in roles]

@@ -82,7 +82,8 @@ def _verdict(figures: Mapping[SliceFigure, ComparedFigure], judged: bool) -> Sta
         return "undecided"
     gains = {figure.kind for figure, one in deciding.items() if one.verdict == "better"}
     open_ = [(figure, one) for figure, one in deciding.items() if one.verdict == "undecided"]
-    if not open_:
+    # To settle a share takes far more traffic than a score does. Where scores are settled, harmless flags will do.
+    if all(judged and figure.kind == "flagged" and _is_harmless(figure, one) for figure, one in open_):
         return "better" if gains else "same"
     return "better" if gains - {"signal"} and all(_is_harmless(*each) for each in open_) else "undecided"
 

@@ -23,7 +23,7 @@ from sidecar.stats.differences import surprise
 from sidecar.stats.intervals import Moments, mean_interval, share_interval
 
 _CHANCE = 0.05  # that any slice stands out although all are alike
-# For its rank, a slice is taken to have this many more verdicts, or answers, at the level of all traffic.
+# For its rank, a slice gets this many more verdicts, or answers, at the level of those that do not stand out.
 _PRIOR_VERDICTS, _PRIOR_ANSWERS = 50, 500
 
 
@@ -71,14 +71,15 @@ def standing_out(period: TallyPeriod, dimensions: Sequence[str]) -> list[StandOu
     return sorted(found, key=lambda one: (one.kind != "score", -one.size))
 
 
-def _severity(sums: SliceSums) -> Numbers:
-    """How much worse than all traffic each row is in its worst score, plus in its flags, in tolerances.
+def _severity(sums: SliceSums, usual: SliceSums) -> Numbers:
+    """How much worse than the usual rows each row is in its worst score, plus in its flags, in tolerances.
 
     The gaps are shrunk toward none, and a thin slice's most, or the ends of a long table would be chance alone.
     """
 
     def harm(figure: SliceFigure, prior: int) -> Numbers:
-        columns, whole = sums.columns(figure), sums.total(figure)
+        columns, whole = sums.columns(figure), usual.total(figure)
+        whole = whole if whole.n else sums.total(figure)
         if not whole.n:
             return np.zeros(sums.size)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -94,7 +95,7 @@ def _order(sums: SliceSums, sort: str, stand_outs: Mapping[int, list[StandOut]])
     if sort == "worst":
         sure = np.zeros(sums.size)
         sure[list(stand_outs)] = [2 if listed[0].kind == "score" else 1 for listed in stand_outs.values()]
-        return np.lexsort((-sums["answers"], -_severity(sums), -sure))
+        return np.lexsort((-sums["answers"], -_severity(sums, sums.only(sure == 0)), -sure))
     if sort in ("answers", "complaints", "cost"):
         return np.lexsort((-sums["answers"], -sums["cost:wx" if sort == "cost" else sort]))
     return np.lexsort((-sums["answers"], -sums[f"{sort}:wx"] / np.maximum(sums[f"{sort}:n"], 1)))

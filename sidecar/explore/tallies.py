@@ -11,6 +11,7 @@ whole days, then its whole hours, then the entries at its two ends and the journ
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from itertools import combinations
 from math import ceil, nan
 from typing import TYPE_CHECKING
@@ -22,7 +23,7 @@ from sidecar.model.times import DAY, HOUR, utc
 from sidecar.sampling import records
 from sidecar.store import labels, tallies
 from sidecar.store.database import Database, Tx
-from sidecar.store.tallies import ANSWERS, COMPLAINTS, ENTRIES, JUDGE, MARKS, UPGRADE, TallyBlock, TallyKey
+from sidecar.store.tallies import ANSWERS, COMPLAINTS, ENTRIES, JUDGE, MARKS, PARTS, UPGRADE, TallyBlock, TallyKey
 
 if TYPE_CHECKING:
     from sidecar.explore.sums import SliceSums
@@ -33,7 +34,7 @@ _MOST_VALUES = 5000  # of one dimension, in an hour or a day
 _MOST_PAIRS = 200_000  # shared evenly by all pairs of dimensions
 # A fold rewrites its hour and its day whatever it adds, and every reader goes through the journal. These balance both.
 _FOLD_ENTRIES, _FOLD_ROWS, _FOLD_SECONDS = 40_000, 500, 600
-_PART_ENTRIES = 10_000
+MANY_ENTRIES = 100_000  # more are too slow to go through unasked
 _END = 2**40  # of time
 
 _Blocks = list[tuple[str, TallyBlock]]  # each with its kind
@@ -70,32 +71,29 @@ class TallyPeriod:
         self.since, self.until = min(self._times[0], high, self._now), min(high, self._now)
         self._cut = low < days_from
         self._read: dict[tuple[tuple[str, ...], int], tuple[_Blocks, _Blocks]] = {}
-        self._entries: dict[tuple[float, float], _Blocks] = {}
+        self._entries: dict[tuple[tuple[float, float], bool], _Blocks] = {}
         self._lumped = 0
 
     def within(self, since: float, until: float | None) -> "TallyPeriod":
         """Another period of the same snapshot."""
-        other = object.__new__(TallyPeriod)
-        other.__dict__.update(self.__dict__)
+        other = copy(self)
         other._bound(since, until)
         return other
 
     @property
     def entries(self) -> float | None:
         """How many entries a reading by three dimensions, or by minutes, goes through. None if some are gone."""
-        low, high = self._times
-        if low < self._entries_from and tallies.blocks(
-            self._tx, self.service, DAY, (), (_floor(low, DAY), _ceil(self._entries_from, DAY)), [ANSWERS]
-        ):
-            return None
-        found = tallies.extent(self._tx, self.service, (_floor(low, HOUR), _ceil(high, HOUR)))
+        if self._times[0] < self._entries_from:
+            days = _floor(self._times[0], DAY), _ceil(self._entries_from, DAY)
+            if tallies.sums(self._tx, self.service, DAY, (), days, [ANSWERS]):
+                return None
+        found = tallies.extent(self._tx, self.service, self._times)
         return found[0] if found else 0
 
-    def _entries_of(self, low: float, high: float) -> _Blocks:
-        if low < high and (low, high) not in self._entries:
-            hours = _floor(low, HOUR), _ceil(high, HOUR)
-            self._entries[low, high] = tallies.entries(self._tx, self.service, hours, (low, high), self._kinds)
-        return self._entries.get((low, high), [])
+    def _entries_of(self, times: tuple[float, float], unsummed: bool) -> _Blocks:
+        if (times, unsummed) not in self._entries:
+            self._entries[times, unsummed] = tallies.entries(self._tx, self.service, times, self._kinds, unsummed)
+        return self._entries[times, unsummed]
 
     def _whole_hours(self) -> tuple[int, int]:
         """An hour counts as whole if all its entries are in the period."""
@@ -110,21 +108,22 @@ class TallyPeriod:
 
     def _blocks(self, names: tuple[str, ...], longest: int) -> tuple[_Blocks, _Blocks]:
         """The sums and the entries that make up the period. The entries may reach beyond it."""
-        low, high = self._times
-        first, last = self._whole_hours() if longest >= HOUR else (0, 0)
-        if first >= last:
-            return [], self._entries_of(low, high) + self._journal
+        if longest == ENTRIES:
+            return [], self._entries_of(self._times, False) + self._journal
+        (low, high), (first, last) = self._times, self._whole_hours()
         days = _ceil(first, DAY), _floor(last, DAY)
-        spans = [(HOUR, (first, last))]
-        if longest >= DAY and days[0] < days[1]:
-            spans = [(HOUR, (first, days[0])), (DAY, days), (HOUR, (days[1], last))]
-        sums = [
-            found
-            for span, starts in spans
-            if starts[0] < starts[1]
-            for found in tallies.blocks(self._tx, self.service, span, names, starts, self._kinds)
-        ]
-        return sums, self._entries_of(low, first) + self._entries_of(last, high) + self._journal
+        pieces: list[tuple[int, tuple[float, float]]] = [(PARTS, (low, high))]
+        if longest == DAY and days[0] < days[1]:
+            pieces = [(PARTS, (low, first)), (HOUR, (first, days[0])), (DAY, days), (HOUR, (days[1], last))]
+        elif first < last:
+            pieces = [(PARTS, (low, first)), (HOUR, (first, last))]
+        pieces += [(PARTS, (last, high))] * (first < last)
+        sums, entries = [], list(self._journal)
+        for span, times in pieces:
+            if times[0] < times[1]:
+                sums += tallies.sums(self._tx, self.service, span, names, times, self._kinds)
+                entries += self._entries_of(times, True) if span == PARTS else []
+        return sums, entries
 
     def sums(
         self, by: Sequence[str], where: Mapping[str, str] = {}, step: int = 0, keep: Callable[[str], bool] = bool
@@ -166,7 +165,7 @@ class TallyPeriod:
         """A step that shows the trend of traffic between these times, and is quick to read."""
         if last - first > 2 * DAY or self.since < self._horizons.get(f"span:{HOUR}", 0) > first:
             return DAY
-        if last - first > 4 * HOUR or (entries := self.entries) is None or entries > 200_000:
+        if last - first > 4 * HOUR or (entries := self.entries) is None or entries > MANY_ENTRIES:
             return HOUR
         return next(step for step in (10, 60, 300, 900) if last - first <= 24 * step)
 
@@ -239,23 +238,34 @@ class SliceTallies:
         """The store's rows, with these entries added."""
         from sidecar.explore.sums import STEP, SliceSums
 
+        def row(key: TallyKey, rows: SliceSums) -> tuple[object, ...]:
+            first, last = (rows["at"], rows["at"]) if key.span == ENTRIES else (rows["first"], rows["last"])
+            return tallies.as_row(service, key, rows.block(), float(first.min()), float(last.max()))
+
         names = (*self.dimensions, MARKS)
         entries = SliceSums.joined(blocks, names, nan).in_steps("at", HOUR)
-        for hour in entries.labels[STEP][0]:
-            part, held = tallies.last_part(tx, service, int(hour), kind, _PART_ENTRIES)
-            rows = SliceSums.joined([*held, entries.where({STEP: hour}).block()], names, nan)
-            key = TallyKey(ENTRIES, (), int(hour), kind, part)
-            yield tallies.as_row(service, key, rows.block(), float(rows["at"].min()), float(rows["at"].max()))
-        cells = entries.of_entries([*self.dimensions, STEP])
-        for by, most in self._caps.items():
-            hourly = cells.by([*by, STEP])
+        for hour in map(int, entries.labels[STEP][0]):
+            part, held = tallies.last_part(tx, service, hour, kind)
+            rows = SliceSums.joined([*held, entries.where({STEP: str(hour)}).block()], names, nan)
+            yield row(TallyKey(ENTRIES, (), hour, kind, part), rows)
+            if rows.size >= tallies.FULL_PART:
+                for by, sums in self._groupings(rows.of_entries(self.dimensions), ()):
+                    yield row(TallyKey(PARTS, by, hour, kind, part), sums.capped(self._caps[by]))
+        for by, hourly in self._groupings(entries.of_entries([*self.dimensions, STEP]), [STEP]):
             for span in (HOUR, DAY):
                 steps = hourly.in_steps("first", span)
                 for start in map(int, steps.labels[STEP][0]):
-                    held = [block for _, block in tallies.blocks(tx, service, span, by, (start, start + 1), [kind])]
-                    rows = SliceSums.joined([*held, steps.where({STEP: str(start)}).block()], by, 0).by(by).capped(most)
-                    times = float(rows["first"].min()), float(rows["last"].max())
-                    yield tallies.as_row(service, TallyKey(span, by, start, kind), rows.block(), *times)
+                    held = [block for _, block in tallies.sums(tx, service, span, by, (start, start + span), [kind])]
+                    rows = SliceSums.joined([*held, steps.where({STEP: str(start)}).block()], by, 0).by(by)
+                    yield row(TallyKey(span, by, start, kind), rows.capped(self._caps[by]))
+
+    def _groupings(self, cells: "SliceSums", also: Sequence[str]) -> Iterator[tuple[tuple[str, ...], "SliceSums"]]:
+        """Pairs first, since each smaller grouping is quickest to sum from the smallest one that holds it."""
+        made = [(self.dimensions, cells)]
+        for by in reversed(self._caps):
+            source = min((sums for names, sums in made if set(by) <= set(names)), key=lambda sums: sums.size)
+            made.append((by, source.by([*by, *also])))
+            yield made[-1]
 
     def _note_dimensions(self, tx: Tx, now: float) -> None:
         known = {name for name in tallies.horizons(tx) if name.startswith("dimension:")}

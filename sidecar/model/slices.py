@@ -48,12 +48,12 @@ def written(kind: str, name: str, value: float | None, sign: str = "") -> str:
     if value is None:
         return "-"
     if kind not in ("score", "signal"):
-        return f"{value:{sign}.{2 if 0 < abs(value) < 0.001 else 1}%}"
+        return f"{value:{sign}z.{2 if 0 < abs(value) < 0.001 else 1}%}"
     if kind == "signal" and name == "cost":
         digits = 2 if abs(value) >= 1 or not value else min(8, 2 - floor(log10(abs(value))))
         return f"{'-' if value < 0 else sign}${abs(value):,.{digits}f}"
     form = {"latency": "{:,.2f} s", "tokens": "{:,.0f}"}.get(name if kind == "signal" else "", "{:.2f}")
-    return form.replace(":", f":{sign}").format(value)
+    return form.replace(":", f":{sign}z").format(value)
 
 
 class SliceScore(Struct, frozen=True):

@@ -6,18 +6,20 @@ An entry holds a time, masked slice values and numbers. It holds no text, and no
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from math import nan
+from math import ceil, nan
 from typing import Any, NamedTuple
 
 from msgspec import json
 
 from sidecar.model.interaction import DIMENSIONS, SIGNALS, Checked, Record, Stored, dimensions_of
+from sidecar.model.times import HOUR
 from sidecar.model.verdict import Verdict
 from sidecar.store.codec import pack, unpack
-from sidecar.store.database import Tx
+from sidecar.store.database import Tx, marks
 
 ANSWERS, COMPLAINTS, JUDGE = "answers", "complaints", "judge:"  # the kinds of entry. The judge's version follows.
-ENTRIES = 0  # the span under which entries are kept one by one
+ENTRIES, PARTS = 0, 1  # the spans under which an hour's entries are kept, and the sums of each full part of them
+FULL_PART = 20_000  # entries
 MARKS = ""  # the label that names the counts to which an entry adds 1, a line each
 UPGRADE = "upgrade"
 
@@ -134,34 +136,43 @@ def _names(dimensions: Iterable[str]) -> str:
     return json.encode(sorted(dimensions)).decode()
 
 
-def blocks(
-    tx: Tx, service: str, span: int, dimensions: Iterable[str], starts: tuple[int, int], kinds: Sequence[str]
-) -> list[tuple[str, TallyBlock]]:
-    sql = f"SELECT kind, body {_PLACE} AND kind IN ({','.join('?' * len(kinds))})"
-    rows = tx.all(sql, service, span, _names(dimensions), *starts, *kinds)
+def _blocks(tx: Tx, kinds: Sequence[str], condition: str, *parameters: object) -> list[tuple[str, TallyBlock]]:
+    rows = tx.all(f"SELECT kind, body {_PLACE} {condition} AND kind IN ({marks(kinds)})", *parameters, *kinds)
     return [(kind, unpack(body, TallyBlock)) for kind, body in rows]
+
+
+def sums(
+    tx: Tx, service: str, span: int, dimensions: Iterable[str], times: tuple[float, float], kinds: Sequence[str]
+) -> list[tuple[str, TallyBlock]]:
+    """Of the days, hours or parts that lie wholly within `times`."""
+    place = (service, span, _names(dimensions), *_hours(times))
+    return _blocks(tx, kinds, "AND first_at >= ? AND last_at < ?", *place, *times)
 
 
 def entries(
-    tx: Tx, service: str, starts: tuple[int, int], times: tuple[float, float], kinds: Sequence[str]
+    tx: Tx, service: str, times: tuple[float, float], kinds: Sequence[str], unsummed: bool
 ) -> list[tuple[str, TallyBlock]]:
-    """The parts of these hours that reach into `times`."""
-    sql = f"SELECT kind, body {_PLACE} AND last_at >= ? AND first_at < ? AND kind IN ({','.join('?' * len(kinds))})"
-    rows = tx.all(sql, service, ENTRIES, _names(()), *starts, *times, *kinds)
-    return [(kind, unpack(body, TallyBlock)) for kind, body in rows]
+    """The parts that reach into `times`, or only those of them that `sums` does not give."""
+    place = (service, ENTRIES, _names(()), *_hours(times))
+    condition = "AND last_at >= ? AND first_at < ? AND NOT (first_at >= ? AND last_at < ? AND size >= ?)"
+    return _blocks(tx, kinds, condition, *place, *times, *times, FULL_PART if unsummed else 2**31)
 
 
-def extent(tx: Tx, service: str, starts: tuple[int, int]) -> tuple[float, float, float] | None:
-    """The number of entries kept of these hours, and the times of the first and the last."""
+def _hours(times: tuple[float, float]) -> tuple[int, int]:
+    return int(times[0] // HOUR * HOUR), ceil(times[1])
+
+
+def extent(tx: Tx, service: str, times: tuple[float, float]) -> tuple[float, float, float] | None:
+    """The number of entries kept of the hours that reach into `times`, and the times of the first and the last."""
     sql = f"SELECT SUM(size), MIN(first_at), MAX(last_at) {_PLACE}"
-    row = tx.one(sql, service, ENTRIES, _names(()), *starts)
+    row = tx.one(sql, service, ENTRIES, _names(()), *_hours(times))
     return row if row and row[0] else None
 
 
-def last_part(tx: Tx, service: str, hour: int, kind: str, room: int) -> tuple[int, list[TallyBlock]]:
+def last_part(tx: Tx, service: str, hour: int, kind: str) -> tuple[int, list[TallyBlock]]:
     """The part of an hour's entries that takes the next ones, with what it holds."""
     sql = f"SELECT part, CASE WHEN size < ? THEN body END {_PLACE} AND kind = ? ORDER BY part DESC LIMIT 1"
-    part, body = tx.one(sql, room, service, ENTRIES, _names(()), hour, hour + 1, kind) or (-1, None)
+    part, body = tx.one(sql, FULL_PART, service, ENTRIES, _names(()), hour, hour + 1, kind) or (-1, None)
     return (part, [unpack(body, TallyBlock)]) if body else (part + 1, [])
 
 
@@ -185,10 +196,15 @@ def set_horizon(tx: Tx, name: str, since: float | None) -> None:
         tx.run("INSERT INTO tally_horizons VALUES (?, ?)", name, since)
 
 
+def _with_parts(span: int) -> tuple[int, int]:
+    return span, span or PARTS
+
+
 def sizes(tx: Tx, span: int) -> list[tuple[int, float]]:
     """The bytes of each hour or day, newest first."""
-    return tx.all("SELECT start, SUM(LENGTH(body)) FROM tallies WHERE span = ? GROUP BY 1 ORDER BY 1 DESC", span)
+    sql = "SELECT start, SUM(LENGTH(body)) FROM tallies WHERE span IN (?, ?) GROUP BY 1 ORDER BY 1 DESC"
+    return tx.all(sql, *_with_parts(span))
 
 
 def delete(tx: Tx, span: int, start: int) -> None:
-    tx.run("DELETE FROM tallies WHERE span = ? AND start = ?", span, start)
+    tx.run("DELETE FROM tallies WHERE span IN (?, ?) AND start = ?", *_with_parts(span), start)

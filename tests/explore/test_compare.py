@@ -60,6 +60,7 @@ def test_no_data_never_passes(sqlite):
     assert (judged.compare().verdict, unjudged.compare().verdict) == ("undecided", "undecided")
     run(judged, "v1", [0], GOOD, size=4000)
     assert "No answers with prompt_version v2" in judged.compare().summary
+    assert judged.compare().notes == ["The commonest values of prompt_version in this period are: v1."]
     run(judged, "v2", [0], size=4000)
     run(judged, "v3", [0], size=4000, output=None)
     unjudged.now = judged.now
@@ -132,3 +133,29 @@ def test_the_interval_holds_at_every_look_under_unequal_weights():
             held &= found is None or found.lower <= 0 <= found.upper
         missed += not held
     assert missed <= 2
+
+
+def test_a_canary_that_grew_while_everything_got_worse_is_told_so(sqlite):
+    counted = Counted(sqlite)
+    for at, old, new, score in ((0, 90, 10, 5), (HOUR, 10, 90, 3)):
+        run(counted, "v1", [at], [score] * old, old, service_version="1")
+        run(counted, "v2", [at], [score] * new, new, service_version="2")
+    found = counted.compare()
+    assert [(one.dimension, one.like_for_like) for one in found.mix] == [("time", pytest.approx(0))]
+    assert found.notes == ["They differ in release too, so this is the effect of both changes together."]
+
+
+def test_a_side_that_ran_only_in_a_pause_of_the_other_never_ran_with_it(sqlite):
+    counted = Counted(sqlite)
+    run(counted, "v1", [0, 2 * HOUR], GOOD)
+    run(counted, "v2", [HOUR], POOR)
+    found = counted.compare()
+    assert (found.verdict, found.together, found.a.answers) == ("worse", False, 80)
+
+
+def test_an_even_split_of_many_tenants_is_no_different_mix(sqlite):
+    rng, counted = random.Random(5), Counted(sqlite)
+    for version, scores in (("v1", GOOD), ("v2", POOR)):
+        batch = [answer(tenant=f"t{rng.randrange(1000)}", prompt_version=version) for _ in range(200)]
+        counted.add(batch, MIDNIGHT, scores)
+    assert (counted.compare().verdict, counted.compare().mix) == ("worse", [])

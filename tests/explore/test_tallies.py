@@ -17,9 +17,11 @@ def counts(counted, by, **query):
     return {name: row.answers for name, row in counted.rows(by, **query).items()}
 
 
-def test_any_period_and_any_slices_give_what_a_count_by_hand_gives(db):
+def test_any_period_and_any_slices_give_what_a_count_by_hand_gives(db, monkeypatch):
+    monkeypatch.setattr(tallies, "FULL_PART", 10)
     rng, counted, sent = random.Random(1), Counted(db), []
-    for number, at in enumerate(sorted(MIDNIGHT + round(rng.uniform(0, 3 * DAY)) for _ in range(24))):
+    times = [round(rng.uniform(0, span)) for span in (3 * DAY, HOUR) for _ in range(12)]
+    for number, at in enumerate(sorted(MIDNIGHT + time for time in times)):
         batch = [
             answer(
                 rng.random() < 0.3,
@@ -33,9 +35,9 @@ def test_any_period_and_any_slices_give_what_a_count_by_hand_gives(db):
         scores, weight = [rng.randint(1, 5) for _ in range(3)], rng.uniform(1, 20)
         counted.add(batch, at, scores, weight)
         sent += [(at, one, score, weight) for one, score in zip(batch, [*scores, None, None, None], strict=True)]
-        if number in (7, 8, 19):
+        if number in (1, 2, 3, 5, 7, 8, 10, 19):
             counted.fold()
-    for _ in range(30):
+    for _ in range(60):
         since, until = sorted(rng.sample([at + shift for at, *_ in sent[::6] for shift in (0, 1, -DAY)], 2))
         by, where = rng.sample(["tenant", "route"], rng.randint(1, 2)), rng.choice([{}, {"slice.model": "m"}])
         groups = {}

@@ -8,7 +8,8 @@ CREATE TABLE tally_journal (
     body {blob} NOT NULL
 );
 
--- The sums of an hour or a day by no, one or two dimensions. With a span of 0, an hour's entries one by one.
+-- The sums of an hour or a day by no, one or two dimensions. With a span of 0, an hour's entries one by one, in
+-- parts. With a span of 1, the sums of a part that is full.
 CREATE TABLE tallies (
     service TEXT NOT NULL,
     span BIGINT NOT NULL,
