@@ -16,7 +16,7 @@ from sidecar.sampling.judging import Judging
 from sidecar.service.outbound import EventSender
 from sidecar.service.recorder import Recorder
 from sidecar.service.traffic import TrafficMetrics
-from sidecar.store import drift
+from sidecar.store import drift, tallies
 from sidecar.store.database import Database, Tx
 from sidecar.store.judge_jobs import ClaimedJob
 
@@ -37,6 +37,7 @@ class Stages:
         if not (stored := self.recorder.record(tx, batch, ends, now)):
             return
         self.traffic.add_answers(tx, stored, now)
+        tallies.add_answers(tx, stored, now)
         self.judging.draw(tx, stored, now)
         self.monitor.note_answers(stored, now)
         self.reviewing.add_answers(tx, stored, now)

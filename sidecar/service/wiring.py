@@ -12,8 +12,10 @@ from sidecar.checks.checker import Checker
 from sidecar.config import Settings
 from sidecar.config.service import EventsSettings
 from sidecar.drift.monitor import Monitor
+from sidecar.explore.questions import SliceQuestions
 from sidecar.explore.search import index_earlier_answers
 from sidecar.explore.search_filter import FilterReader
+from sidecar.explore.tallies import SliceTallies
 from sidecar.golden.golden_set import GoldenSet
 from sidecar.masking.masker import Masker
 from sidecar.model.times import DAY, HOUR
@@ -66,6 +68,8 @@ class Sidecar:
         self.calibrator = Calibrator(db, settings, self.judging, checker, masker)
         self.filters = FilterReader(db, masker, settings.mapping.dimensions, checker.names, settings.judge.criteria)
         self.retention = Retention(db, settings.retention)
+        self.tallies = SliceTallies(db, settings)
+        self.slices = SliceQuestions(self.tallies, self.judging.judge is not None)
         self.events = _event_sender(db, settings.events)
         url = settings.webhook.url
         self.webhook = WebhookSender(db, Webhook(url.get_secret_value(), settings.server.url).send) if url else None
@@ -111,6 +115,8 @@ class Sidecar:
             Job("drift_misses", 300, self.stages.test_misses),
             Job("slice_names", 60, self.traffic.choose_names, shared=False),
             Job("retention", 30, self.retention.prune),
+            Job("fold_slices", 2, self.tallies.fold, shared=False),
+            Job("prune_slices", 600, self.tallies.prune),
             Job("prune_verdicts", 300, self.judging.prune),
             Job("review_prune", HOUR, self.reviewing.prune),
             Job("drift_prune", DAY, self.monitor.prune),
