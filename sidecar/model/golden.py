@@ -13,6 +13,7 @@ Difficulty = Literal["typical", "edge", "past_failure"]
 UNREVIEWED = "unreviewed"  # the source of a flagged case that is exported before anyone has looked at it
 
 _LABEL_FIELDS = ("reviewers", "scores")
+_OF_THE_TRACE: dict[str, Any] = {"unsure": False, "how_read": None}  # fields of an interaction that no case keeps
 
 
 class Label(Record, frozen=True):
@@ -124,12 +125,16 @@ def calls_that_worked(interaction: Interaction) -> tuple[ToolCall, ...] | None:
 CaseFields = dict[str, Any]
 
 _CASE_FIELDS = tuple(name for name in GoldenCase.__struct_fields__ if name not in ("interaction", "label"))
-FIELDS = frozenset((*_CASE_FIELDS, "label", *_LABEL_FIELDS, *Interaction.__struct_fields__))
+FIELDS = frozenset((*_CASE_FIELDS, "label", *_LABEL_FIELDS, *Interaction.__struct_fields__)) - {*_OF_THE_TRACE}
+
+
+def _without_trace(case: GoldenCase) -> GoldenCase:
+    return msgspec.structs.replace(case, interaction=msgspec.structs.replace(case.interaction, **_OF_THE_TRACE))
 
 
 def flatten(case: GoldenCase) -> CaseFields:
     """What people read comes first and is always there. Any other field is left out while it has its default."""
-    rest = msgspec.to_builtins(case)
+    rest = msgspec.to_builtins(_without_trace(case))
     interaction, label = rest.pop("interaction"), rest.pop("label", {})
     row = {
         "id": case.id,
@@ -175,7 +180,7 @@ def unflatten(row: CaseFields) -> GoldenCase:
 def digest(case: GoldenCase) -> str:
     """Of what the case says, and not of when or how it came in."""
     # Stored digests include the zero, which msgspec would leave out if it were the very object that is the default.
-    content = msgspec.structs.replace(case, created_at=float("0"), source="import")
+    content = msgspec.structs.replace(_without_trace(case), created_at=float("0"), source="import")
     return sha256(msgspec.json.encode(content, order="deterministic")).hexdigest()[:32]
 
 

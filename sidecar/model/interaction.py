@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from sidecar.model.explanation import Explanation
+
 # The span or resource attribute that marks our own model calls, so that judging cannot loop.
 OWN_TRAFFIC = "llm_quality.own_traffic"
 # Our own system prompts start with this, since a proxy such as LiteLLM may trace our calls without that attribute.
@@ -24,8 +26,8 @@ dimensions_of = attrgetter(*DIMENSIONS.values())
 # The numbers that an answer has with no judge, and the direction in which each is worse.
 SIGNALS = {"unsupported": 1, "retrieval_match": -1, "latency": 1, "tokens": 1, "tool_calls": 1}
 
-# Why an answer is absent although the request did not fail.
-Gap = Literal["not_captured", "cut_telemetry", "open_tool_call"]
+# Why an answer is absent, or stops short, although the request did not fail.
+Gap = Literal["not_captured", "cut_telemetry", "open_tool_call", "hung_up", "blocked"]
 
 
 class Record(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -35,6 +37,9 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
 class Message(Record, frozen=True):
     role: str  # user, assistant or tool
     content: str
+    # Of a tool's result: the call that it answers.
+    tool: str | None = None
+    arguments: Any = None
 
 
 class ToolCall(Record, frozen=True):
@@ -85,6 +90,8 @@ class Interaction(Record, frozen=True):
     started_at: float = 0.0
     ended_at: float = 0.0
     cost: float | None = None  # of all its model calls, in US dollars
+    unsure: bool = False  # the trace does not settle which call answered, so `output` is a guess
+    how_read: Explanation | None = None  # only of one that was read from a trace; no part of a golden case
 
     @property
     def key(self) -> str:
@@ -93,7 +100,12 @@ class Interaction(Record, frozen=True):
     @property
     def judgeable(self) -> bool:
         """Refusals and empty answers are judgeable, or an app that stopped answering would keep its score."""
-        return self.output is not None and self.error is None
+        return self.output is not None and self.error is None and not self.left_out
+
+    @property
+    def left_out(self) -> str | None:
+        """Why it is kept and shown, but moves no quality figure."""
+        return "unsure" if self.unsure else self.gap if self.gap in ("open_tool_call", "hung_up", "blocked") else None
 
     @property
     def slices(self) -> dict[str, str]:

@@ -47,13 +47,18 @@ LOSSES: dict[str, tuple[str, dict[str, str]]] = {
             "exporter's delay.",
             "open_tool_call": "Requests ended on a tool call with no answer after it. If your tools run long, raise "
             "ingest.max_wait_seconds.",
+            "unsure": "Traces did not show which of several model calls gave the answer, so they move no score. "
+            "Each such shape of trace has a warning, with the line of settings that settles it.",
+            "hung_up": "Clients hung up before the answer was finished, which is no failure of the app. If many do, "
+            "look at its latency.",
+            "blocked": "A guardrail stopped the request, so no model answered the user. Nothing to do.",
         },
     ),
     "no_content_total": (
         "with_content",
         {
-            "not_captured": "Responses came without their text. In the app, set "
-            "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY, or your instrumentation's own switch.",
+            "not_captured": "Responses came without their text. Turn on content capture in the app. While it is off, "
+            "a warning names the switch of the library that sent them.",
             "cut_telemetry": "The app's SDK cut or dropped the answer. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT, and "
             "unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT.",
         },
