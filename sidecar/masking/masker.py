@@ -180,7 +180,12 @@ class _Values:
 def _changed_fields(seen: Interaction, change: Rewrite) -> dict[str, Any]:
     fields: dict[str, Any] = {name: change(text, "") for name in _TEXT_FIELDS if (text := getattr(seen, name))}
     if seen.history:
-        fields["history"] = tuple(Message(turn.role, change(turn.content, "")) for turn in seen.history)
+        fields["history"] = tuple(
+            Message(turn.role, change(turn.content, ""), _changed(turn.tool, change), _changed(turn.arguments, change))
+            for turn in seen.history
+        )
+    if seen.how_read:
+        fields["how_read"] = seen.how_read.with_texts(lambda text: change(text, ""))
     if seen.contexts:
         fields["contexts"] = tuple(change(text, "") for text in seen.contexts)
     if seen.tool_calls:
