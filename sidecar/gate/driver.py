@@ -138,6 +138,8 @@ def _joined(seen: Interaction, reply: Reply, seconds: float) -> Interaction:
         output=said.output,
         tool_calls=said.tool_calls or seen.tool_calls,
         error=None,
+        unsure=False,
+        how_read=None,
         gap="open_tool_call" if said.output is None else None,
         latency_seconds=round(seconds, 3),
     )
