@@ -1,7 +1,7 @@
 """Checks of the request as a whole, and of its tool calls."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 
 import msgspec
 
@@ -58,21 +58,25 @@ def _failed(call: ToolCall) -> bool:
 def tool_schema(interaction: Interaction, options: CheckSetup) -> CheckResult:
     if not interaction.tool_calls or interaction.tools is None or interaction.partial:
         return None
-    declared = {tool.name: tool.parameters for tool in interaction.tools}
+    declared = defaultdict(list)  # two agents may each have a tool of one name
+    for tool in interaction.tools:
+        declared[tool.name].append(tool.parameters)
     for call in interaction.tool_calls:
         if call.name not in declared:
             return Finding(f"{call.name} is not among the declared tools")
-        if call.arguments is None or not (schema := declared_schema(declared[call.name])):
+        if call.arguments is None:
             continue
-        if problem := violation(schema, {} if call.arguments == "" else call.arguments):
-            return Finding(f"the arguments of {call.name} break its schema: {problem}")
+        given = {} if call.arguments == "" else call.arguments
+        problems = [schema and violation(schema, given) for schema in map(declared_schema, declared[call.name])]
+        if all(problems):
+            return Finding(f"the arguments of {call.name} break its schema: {problems[0]}")
     return True
 
 
 def app_error(interaction: Interaction, options: CheckSetup) -> CheckResult:
     if interaction.error is not None:
         return Finding(f"the request failed: {interaction.error}")
-    return None if interaction.gap == "open_tool_call" else True
+    return None if interaction.gap in ("open_tool_call", "hung_up") else True
 
 
 def empty_retrieval(interaction: Interaction, options: CheckSetup) -> CheckResult:

@@ -34,8 +34,9 @@ class MappingSettings(Section):
     conversation_id: AttributeNames = ()
     user_id: AttributeNames = ()
 
-    # Each is a pattern for a span's name, or `attribute=pattern`.
+    # Each is a pattern for a span's name, or `key=pattern`. The key is an attribute or a fact of a model call.
     answer_spans: AttributeNames = ()
+    prefer_spans: AttributeNames = ()
     exclude_spans: AttributeNames = ()
 
     slice_by: AttributeNames = Field((), max_length=8)

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from sidecar.read import jobs
 from sidecar.read.dialects import langchain
-from sidecar.read.dialects.functions import documents, questions, returned_text
+from sidecar.read.dialects.functions import documents, only_field, questions, returned_text
 from sidecar.read.dialects.genai import DOCUMENTS, OUTPUT_TOOL, variables
+from sidecar.read.dialects.words import ANSWER_TOOL
 from sidecar.read.steps import CHAIN, RETRIEVAL, RUN, TOOL, Call, Step
 from sidecar.read.turns import Turn, asked_of
 from sidecar.read.values import as_text, is_cut, occurs, parsed, structure
@@ -15,7 +17,7 @@ _QUOTE = 200
 
 def question(turn: Turn, step: Step, call: Call, contexts: list[str] | None) -> str | None:
     """The last user message, or the part of it that the app is seen to have put into a template."""
-    first = turn.calls[0][1]
+    first = turn.opening
     prompt = call.prompt
     if turn.wrapper is not None:
         named, others = asked_of(turn.wrapper)
@@ -28,13 +30,24 @@ def question(turn: Turn, step: Step, call: Call, contexts: list[str] | None) -> 
     if first.prompt and first.prompt != prompt:
         if occurs(first.prompt, prompt):
             return first.prompt
+        # The model was given a rewritten question or another agent's work, or was told to try again.
         is_one_run = turn.wrapper is not None and turn.wrapper.kind is RUN and first.system == call.system
-        # The model was given a rewritten question, or was told to try again.
-        if is_one_run or (first.answer and " " in first.answer and prompt.rstrip().endswith(first.answer.strip())):
+        is_in_the_chat = any(said.role == "user" and said.text == first.prompt for said in call.inputs)
+        if (
+            is_one_run
+            or is_in_the_chat
+            or any(_is_handed_on(earlier, call) for _, earlier in turn.calls[:_MAX_CANDIDATES])
+        ):
             return first.prompt
     if "\n" not in prompt and not contexts and call.variables is None:
         return prompt
     return _variable(step, call, prompt, contexts) or _query(turn, prompt, contexts) or prompt
+
+
+def _is_handed_on(earlier: Call, call: Call) -> bool:
+    if earlier is call or jobs.is_relayed(call, earlier):
+        return earlier is not call
+    return not jobs.may_lead_on(earlier) and jobs.holds(call.prompt or "", earlier.answer)
 
 
 def _variable(step: Step, call: Call, prompt: str, contexts: list[str] | None) -> str | None:
@@ -77,19 +90,22 @@ def _best(named: list[str], others: list[str], prompt: str, contexts: list[str] 
     return sentences[0] if len(sentences) == 1 else None
 
 
-def answer_in_a_tool_call(turn: Turn, step: Step, call: Call) -> str | None:
-    """Structured output is often asked for as the arguments of a tool that nobody runs."""
+def answer_in_a_tool_call(turn: Turn, step: Step, call: Call) -> tuple[str | None, bool]:
+    """An answer is often asked for as the arguments of a tool that does nothing. Also says whether it is JSON."""
     if len(call.requests) != 1 or (request := call.requests[0]).arguments is None:
-        return None
+        return None, False
+    given = parsed(request.arguments)
+    output = turn.wrapper.output if turn.wrapper else None
+    text = returned_text(output)[0]
     if not request.name.startswith(OUTPUT_TOOL):
-        given = parsed(request.arguments)
-        output = turn.wrapper.output if turn.wrapper else None
-        returned = structure(returned_text(output)[0] or output)
+        if (field := only_field(given)) and (field == text or request.name == ANSWER_TOOL):
+            return field, False
+        returned = structure(text or output)
         is_returned = bool(given) and (returned == given or (type(returned) is dict and given in returned.values()))
         has_run = any(one.kind is TOOL and one.start >= step.start for one in turn.steps)
         if not is_returned and (has_run or not call.forced or step.request is None):
-            return None
-    return as_text(request.arguments)
+            return None, False
+    return as_text(request.arguments), True
 
 
 def shown(turn: Turn, answer: str | None) -> str | None:
@@ -97,15 +113,23 @@ def shown(turn: Turn, answer: str | None) -> str | None:
     if turn.wrapper is None or turn.wrapper.output is None or turn.wrapper.output == answer:
         return answer
     returned, bare = returned_text(turn.wrapper.output)
-    if not returned:
-        return answer
     if answer is None:
-        return returned if bare or turn.wrapper.kind is CHAIN else None
-    if not bare or turn.wrapper.kind is RUN or returned.removeprefix("assistant: ").strip() == answer.strip():
+        return returned if returned and (bare or turn.wrapper.kind is CHAIN) else None
+    # A framework may ask for the answer within markup of its own, and take it out again.
+    if (part := returned or only_field(turn.wrapper.output)) and _is_marked_off(part, answer):
+        return part
+    if not returned or not bare or turn.wrapper.kind is RUN:
         return answer
     is_shortened = answer.startswith(returned.rstrip(".…"))
     is_status = returned.count(" ") < 2 and returned.isascii() and returned not in answer
-    return answer if is_shortened or is_status else returned
+    is_same = returned.removeprefix("assistant: ").strip() == answer.strip()
+    return answer if is_shortened or is_status or is_same else returned
+
+
+def _is_marked_off(part: str, answer: str) -> bool:
+    before, found, after = answer.partition(part)
+    is_closed = not after.strip() or after.lstrip().startswith(("<", "[["))
+    return bool(found) and is_closed and before.rstrip().endswith((">", "]]", "Answer:"))
 
 
 def contexts(turn: Turn, step: Step, call: Call) -> tuple[list[str] | None, bool]:

@@ -2,20 +2,43 @@
 
 import fnmatch
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sidecar.config.mapping import MappingSettings
 from sidecar.model.spans import Attributes
-from sidecar.read.steps import Step
+from sidecar.read.explain import whole_words
+from sidecar.read.labels import ancestors
+from sidecar.read.steps import Call, Step
 from sidecar.read.values import as_label, first
 
 _TEXTS = ("input", "output", "contexts", "system_prompt")
 _LABELS = ("service", "model", "route", "prompt_version", "conversation_id", "user_id")
+_MAX_MATCHED = 1000  # characters of a value
+_MAX_PATTERN = 200
+_MAX_TRIED = 6
+
+
+def _agent(step: Step) -> str | None:
+    names = (one.agent or as_label(one.attributes.get("gen_ai.agent.name")) for one in (step, *step.wrappers[::-1]))
+    return next(filter(None, names), None)
+
+
+def _opening(text: str | None) -> str | None:
+    return text and " ".join(text[:_MAX_MATCHED].split())
+
+
+# What a pattern can name of a model call, whichever attribute its library keeps it in.
+_OF_A_CALL: dict[str, Callable[[Step, Call], str | None]] = {
+    "agent": lambda step, _: _agent(step),
+    "system_prompt": lambda _, call: _opening(call.system),
+    "model": lambda _, call: call.any_model,
+    "prompt": lambda _, call: _opening(call.prompt),
+}
 
 
 class Selector:
-    """Patterns for a span's name, or of the form `attribute=pattern`, with the wildcards of a shell."""
+    """Patterns for a span's name, or of the form `key=pattern`, with the wildcards of a shell."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
         self._tests = []
@@ -30,16 +53,53 @@ class Selector:
             value = step.span.name if key is None else step.attributes.get(key, step.span.resource.get(key))
             if value is not None and pattern.match(_written(value)):
                 return True
+            if step.call and key in _OF_A_CALL and pattern.match(_OF_A_CALL[key](step, step.call) or "\0"):
+                return True
         return False
+
+    def covers(self, step: Step) -> bool:
+        """Whether it picks this call, another record of it, or a span above it."""
+        return any(map(self, (step, *step.copies, *ancestors(step))))
+
+
+def pattern_for(step: Step, call: Call, others: Sequence[Step]) -> str:
+    """One that picks this call and none of the others, or "". The first tried are the least likely to fit elsewhere."""
+    above = [one.span.name for one in ancestors(step)[:_MAX_TRIED] if one.call is None]
+    tried = [
+        *([f"agent={_literal(agent)}"] if (agent := _agent(step)) else []),
+        *_openings("system_prompt", call.system),
+        *map(_literal, (*above, step.span.name)),
+        f"model={_literal(call.any_model or '')}",
+        # Only a template's opening is the same in every request.
+        *(_openings("prompt", call.prompt.partition(":")[0]) if call.prompt and ":" in call.prompt[:80] else ()),
+    ]
+    for pattern in tried:
+        if 0 < len(pattern) <= _MAX_PATTERN and pattern.isprintable():
+            selector = Selector([pattern])
+            if selector.covers(step) and not any(map(selector.covers, others)):
+                return pattern
+    return ""
+
+
+def _openings(key: str, text: str | None) -> list[str]:
+    """The shortest first, since what follows the first sentence may change from request to request."""
+    sentence = re.split(r"(?<=[.:\u3002])\s|\n", (text or "").strip()[:_MAX_MATCHED], maxsplit=1)[0]
+    starts = [whole_words(sentence, 60), *(whole_words(_opening(text) or "", most) for most in (80, 160))]
+    return [f"{key}={_literal(start)}*" for start in starts if start]
+
+
+def _literal(text: str) -> str:
+    return re.sub(r"[*?\[=`]", "?", text)
 
 
 def _written(value: Any) -> str:
-    return str(value).lower() if type(value) is bool else str(value)[:1000]
+    return str(value).lower() if type(value) is bool else str(value)[:_MAX_MATCHED]
 
 
 class SpanMapping:
     def __init__(self, settings: MappingSettings) -> None:
         self.is_answer = Selector(settings.answer_spans) if settings.answer_spans else None
+        self.preferred = [Selector([pattern]) for pattern in settings.prefer_spans]
         self.is_excluded = Selector(settings.exclude_spans) if settings.exclude_spans else None
         self.content_keys = frozenset(settings.input + settings.output)
         self.output_keys = frozenset(settings.output)

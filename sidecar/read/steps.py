@@ -9,6 +9,7 @@ from msgspec import Struct
 from sidecar.model.interaction import Message
 from sidecar.model.spans import Attributes, Event, Span
 from sidecar.read.dialects.words import finish_reason
+from sidecar.read.values import storable, structure
 
 
 class StepKind(Enum):
@@ -17,12 +18,16 @@ class StepKind(Enum):
     RETRIEVAL = auto()
     RUN = auto()  # one run of an agent, which serves one user turn
     CHAIN = auto()  # any other function whose input and output are recorded
-    ASIDE = auto()  # an embedding, a guardrail or an evaluator: model calls within it are not the answer
+    GUARD = auto()  # a guardrail or an evaluator
+    ASIDE = auto()  # other work of a model that gives no answer, such as an embedding
     OTHER = auto()
+
+    __hash__ = object.__hash__  # an enum's own is written in Python
 
 
 # Looking up a member of an enum is slow in Python 3.11.
-MODEL, TOOL, RETRIEVAL, RUN, CHAIN, ASIDE, OTHER = StepKind
+MODEL, TOOL, RETRIEVAL, RUN, CHAIN, GUARD, ASIDE, OTHER = StepKind
+_MAX_WAITING = 256  # tool calls of one message
 
 
 class ToolRequest(Struct, gc=False):
@@ -51,14 +56,28 @@ class ChatMessage(Struct, gc=False):
     media: bool = False  # it held an image, a sound or a file
 
 
-def history_of(said: Iterable[ChatMessage]) -> Iterator[Message]:
+def history_of(said: Iterable[ChatMessage], with_calls: bool = False) -> Iterator[Message]:
     """What the user, the model and the tools said, without instructions and reasoning."""
+    waiting: list[ToolRequest] = []
     for each in said:
+        if waiting and not each.results and not each.requests:
+            yield from (_tool_message(request, "") for request in waiting)  # their results were not recorded
+            waiting = []
         if each.text and each.role not in ("system", "reasoning", "tool"):
             yield Message(each.role, each.text)
+        if with_calls:
+            waiting += each.requests[: _MAX_WAITING - len(waiting)]
         for result in each.results:
-            if result.text:
+            at = next((at for at, one in enumerate(waiting) if one.id == result.id or not (one.id and result.id)), None)
+            if at is not None:
+                yield _tool_message(waiting.pop(at), result.text or "")
+            elif result.text:
                 yield Message("tool", result.text)
+    yield from (_tool_message(request, "") for request in waiting)
+
+
+def _tool_message(request: ToolRequest, result: str) -> Message:
+    return Message("tool", result, request.name, storable(structure(request.arguments)))
 
 
 class Call(Struct, gc=False):
@@ -85,6 +104,7 @@ class Call(Struct, gc=False):
     prompt: str | None = None  # its text
     answer: str | None = None
     requests: list[ToolRequest] = []
+    form: str = ""  # of its reply, once that has been looked at
 
     def settle(self, dropped: bool) -> None:
         systems = [self.system] if self.system else []
@@ -137,6 +157,10 @@ class Call(Struct, gc=False):
         return self.finish == "tool_calls"
 
     @property
+    def any_model(self) -> str | None:
+        return self.request_model or self.model
+
+    @property
     def has_content(self) -> bool:
         return self.prompt is not None or self.answer is not None or bool(self.requests)
 
@@ -173,7 +197,8 @@ class Step(Struct, eq=False):
 
     kind: StepKind = OTHER
     call: Call | None = None
-    name: str | None = None  # of a tool
+    name: str | None = None  # of a tool or a component
+    agent: str | None = None  # the name of the agent that it is a run of
     call_id: str | None = None
     # Unparsed, as most are never read: a function's arguments and result, a retrieval's query and documents.
     input: Any = None
@@ -185,5 +210,8 @@ class Step(Struct, eq=False):
     request: "Step | None" = None  # the outermost span at or above it that serves a request
     wrappers: "tuple[Step, ...]" = ()  # the runs and chains above it, outermost first
     within: "Step | None" = None  # the nearest model call above it, with no tool between
-    nested: bool = False  # it is part of a tool, a retrieval or an aside
+    nested: bool = False  # it is part of a tool, a retrieval, a guard or an aside
+    guards: bool = False  # it is part of a guard, or a call of a model that only moderates
     copies: "tuple[Step, ...]" = ()  # other records of the same call
+    is_copy: bool = False
+    hands_off: bool = False  # a tool that passes the user to another agent

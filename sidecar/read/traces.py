@@ -8,12 +8,14 @@ from msgspec import Struct
 from sidecar.config.mapping import MappingSettings
 from sidecar.model.interaction import OWN_PROMPT, OWN_TRAFFIC, Interaction
 from sidecar.model.spans import Span, TraceProgress
-from sidecar.read import tree, turns
+from sidecar.read import jobs, tree, turns
+from sidecar.read.answers import Choice, choose
 from sidecar.read.compose import compose
 from sidecar.read.labels import ancestors
-from sidecar.read.mapping import Selector, SpanMapping
+from sidecar.read.mapping import SpanMapping
 from sidecar.read.steps import RUN, Call, Step
 from sidecar.read.turns import Called, Turn
+from sidecar.read.values import as_text
 
 
 class Reading(Struct, frozen=True):
@@ -21,11 +23,12 @@ class Reading(Struct, frozen=True):
     rooted: bool  # the root has come, or a span that is known to be the top one of its process
     skipped: Literal["no_model_call", "own_traffic", "excluded"] | None = None
     calls_ended_at: float = 0.0  # of the last model call, a side call too, on the sender's clock
+    may_go_on: bool = False  # what looks like its answer may be only a step on the way
 
     @property
     def progress(self) -> TraceProgress:
         answered = bool(self.interactions) and all(i.gap != "open_tool_call" for i in self.interactions)
-        if answered or self.skipped == "own_traffic":
+        if (answered and not self.may_go_on) or self.skipped == "own_traffic":
             return "whole" if self.rooted else "nearly_whole"
         # A streamed answer can outlast its root.
         return "nearly_whole" if self.rooted and not self.interactions else "running"
@@ -54,16 +57,36 @@ class TraceReader:
         calls = [(step, call) for step, call in recorded if not (call.system and call.system.startswith(OWN_PROMPT))]
         if not calls:
             return Reading([], rooted, "own_traffic")
-        if mapping.is_answer:
-            found = _picked(steps, calls, mapping.is_answer)
-        else:
-            found = [(turn, turns.answering(turn)) for turn in turns.split(steps, calls)]
-        interactions = [compose(trace_id, turn, at, mapping) for turn, at in found]
+        found = self._answers(steps, calls)
+        # The root would say whether this was only a first step, such as a rewritten question.
+        may_go_on = not rooted and any(_may_go_on(turn, choice) for turn, choice in found[-1:])
+        interactions = [compose(trace_id, turn, choice, mapping) for turn, choice in found]
         if len(interactions) > 1:
             # Log records that stand in for calls can share the id of the span that they were written in.
             interactions = sorted({one.span_id: one for one in interactions}.values(), key=lambda one: one.started_at)
         ended_at = max([step.end for step, _ in calls]) / 1e9
-        return Reading(interactions, rooted, None if interactions else "excluded", ended_at)
+        return Reading(interactions, rooted, None if interactions else "excluded", ended_at, may_go_on)
+
+    def _answers(self, steps: list[Step], calls: list[Called]) -> list[tuple[Turn, Choice]]:
+        """The settings come first. `answer_spans` leaves out a turn that it picks nothing of; the others do not."""
+        mapping = self._mapping
+        if not (mapping.is_answer or mapping.preferred or mapping.output_keys):
+            return [(turn, choose(turn)) for turn in turns.split(steps, calls)]
+        selectors = [mapping.is_answer] if mapping.is_answer else []
+        picks = [{step for step, _ in calls if one.covers(step)} for one in (*selectors, *mapping.preferred)]
+        for step in picks[0] if selectors else ():
+            step.nested = step.guards = False
+        found = []
+        for turn in turns.split(steps, calls):
+            left = [called for called in turn.calls if not selectors or called[0] in picks[0]]
+            if not left:
+                continue
+            shown = {as_text(one.attributes.get(key)) for one in turn.steps for key in mapping.output_keys}
+            left = [called for called in left if called[1].answer and called[1].answer in shown] or left
+            for pick in picks:
+                left = [called for called in left if called[0] in pick] or left
+            found.append((turn, choose(turn, left if len(left) < len(turn.calls) else None)))
+        return found
 
     def _promote(self, steps: list[Step]) -> None:
         """A span with the app's own question or answer is one turn, and is the call too if no model span is."""
@@ -80,15 +103,6 @@ class TraceReader:
                 run.input = run.input or ""  # a run with no input at all may turn out to be a whole session
 
 
-def _picked(steps: list[Step], calls: list[Called], is_answer: Selector) -> list[tuple[Turn, int]]:
-    """Only a call at or below a span that the settings pick can be the answer."""
-    others = set(tree.without(steps, is_answer))
-    picked = {step for step, _ in calls if not others.issuperset((step, *step.copies))}
-    for step in picked:
-        step.nested = False
-    found = []
-    for turn in turns.split(steps, calls):
-        if mine := [called for called in turn.calls if called[0] in picked]:
-            step = mine[turns.answering(Turn(mine, turn.wrapper, steps=turn.steps))][0]
-            found.append((turn, [one for one, _ in turn.calls].index(step)))
-    return found
+def _may_go_on(turn: Turn, choice: Choice) -> bool:
+    step, call = turn.calls[choice.at]
+    return bool(choice.candidates) or step.nested or (bool(call.answer) and jobs.may_lead_on(call))

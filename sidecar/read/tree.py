@@ -8,7 +8,7 @@ import msgspec
 from sidecar.model.spans import CONSUMER, SERVER, Event, Span
 from sidecar.model.text import clean
 from sidecar.read.dialects.registry import interpret, is_marked_root, is_moment
-from sidecar.read.steps import CHAIN, MODEL, OTHER, RUN, Call, Step
+from sidecar.read.steps import CHAIN, GUARD, MODEL, OTHER, RUN, Call, Step
 from sidecar.read.values import as_count, first
 
 # Each call of an agent repeats the messages before it. Past this many, only the latest calls keep all of theirs.
@@ -119,13 +119,17 @@ def _link(step: Step, above: Step | None) -> None:
     else:
         kind = above.kind
         step.parent, step.top_id, step.request = above, above.top_id, above.request
-        step.wrappers, step.within, step.nested = above.wrappers, above.within, above.nested
+        step.wrappers, step.within = above.wrappers, above.within
+        if above.nested:
+            step.nested, step.guards = True, step.guards or above.guards
         if kind is MODEL:
             step.within = above
         elif kind is RUN or kind is CHAIN:
             step.wrappers = (*above.wrappers[: _MAX_WRAPPERS - 1], above)
+            if kind is RUN:
+                step.within = None  # an agent that was handed the user may run within the span of the call before
         elif kind is not OTHER:
-            step.within, step.nested = None, True
+            step.within, step.nested, step.guards = None, True, step.guards or kind is GUARD
     if step.request is None and step.span.kind in (SERVER, CONSUMER):
         step.request = step
 
@@ -237,7 +241,7 @@ def _absorb(step: Step, call: Call, copy: Step, other: Call) -> None:
     if len(step.copies) < _NEIGHBOURS:
         step.copies += (copy, *copy.copies)
     step.wrappers = step.wrappers or copy.wrappers
-    step.nested = step.nested or copy.nested
+    step.nested, step.guards, copy.is_copy = step.nested or copy.nested, step.guards or copy.guards, True
     if copy.request is not copy:
         step.start, step.end = min(step.start, copy.start), max(step.end, copy.end)
     if call.answer is None:

@@ -1,21 +1,22 @@
-"""Which model calls belong to one user turn, and which of them gave the answer."""
+"""Which model calls belong to one user turn."""
 
 import re
 from bisect import bisect_right
 
 from msgspec import Struct
 
-from sidecar.read.dialects.functions import questions, returned_text
-from sidecar.read.steps import OTHER, RETRIEVAL, RUN, TOOL, Call, Step
+from sidecar.read import jobs
+from sidecar.read.dialects.functions import questions
+from sidecar.read.dialects.words import OBSERVATION
+from sidecar.read.jobs import form, role
+from sidecar.read.steps import OTHER, RUN, TOOL, Call, Step
 from sidecar.read.values import occurs
 
 Called = tuple[Step, Call]
 
-_OPENING = 48  # prompts that begin alike come from one template, whatever was pasted in further down
-_QUOTE = 80  # this much of a text is enough to tell that it was quoted
-_LABEL_LENGTH = 80  # a title, a category or a verdict is shorter than this
 _TEMPLATE = re.compile(r'[\n:"\uff1a]')  # what sets pasted text apart from instructions
-_SPEAKER = re.compile(r"\b(assistant|ai|bot)\W{1,16}(content\W{1,8})?$", re.IGNORECASE)
+_MAX_OPENING = 4  # calls
+_QUESTION_MARKS = ("?", "\uff1f")
 
 
 class Turn(Struct):
@@ -25,12 +26,28 @@ class Turn(Struct):
     steps: list[Step] = []
     is_last: bool = True  # of its request
     is_only: bool = True
+    has_inner_calls: bool = False
+
+    @property
+    def opening(self) -> Call:
+        """The first call that had the user's message by itself. One before it may have had it in a template."""
+        call = self.calls[0][1]
+        for _, later in self.calls[1:_MAX_OPENING]:
+            if later.prompt and (not call.prompt or (later.prompt != call.prompt and _is_within(later, call))):
+                call = later
+        return call
+
+
+def _is_within(later: Call, call: Call) -> bool:
+    # A query that the first call took from the question is not the question.
+    is_templated = _TEMPLATE.search(call.prompt or "") and not jobs.holds(call.answer or "", later.prompt)
+    return bool(is_templated) and occurs(later.prompt or "", call.prompt or "")
 
 
 def split(steps: list[Step], calls: list[Called]) -> list[Turn]:
     main = calls if len(calls) == 1 else [called for called in calls if not called[0].nested] or calls
     if len(main) == 1:
-        return [Turn(main, _wrapper(*main[0]), steps=steps)]
+        return [Turn(main, _wrapper(*main[0]), steps=steps, has_inner_calls=len(calls) > 1)]
     by_request: dict[Step | None, list[Turn]] = {}
     for step, call in main:
         turns = by_request.setdefault(step.request, [])
@@ -38,18 +55,16 @@ def split(steps: list[Step], calls: list[Called]) -> list[Turn]:
             continue
         if turns and (run := turns[-1].wrapper) and _is_a_session(run, turns[-1], call):
             run.kind, turns[-1].wrapper = OTHER, None
-        if not turns or _starts_a_turn(turns[-1], step, call):
+        if _gathers(turns, step, call):
+            turns[:] = [Turn([called for turn in turns for called in turn.calls], turns[0].wrapper)]
+        elif not turns or _starts_a_turn(turns[-1], step, call):
             if turns:
                 turns[-1].is_last = turns[-1].is_only = False
             turns.append(Turn([], _wrapper(step, call), is_only=not turns))
         turns[-1].calls.append((step, call))
-        turns[-1].roles[_role(call)] = call
+        turns[-1].roles[role(call)] = call
     _share_out(steps, by_request)
     return [turn for turns in by_request.values() for turn in turns]
-
-
-def _role(call: Call) -> str:
-    return (call.system or "")[:_OPENING]
 
 
 def asked_of(wrapper: Step) -> tuple[list[str], list[str]]:
@@ -78,17 +93,12 @@ def _is_within_a_missing_tool(turn: Turn, step: Step, call: Call) -> bool:
     """A sub-agent's calls come before the span of the tool that runs it, and so hang from nothing."""
     before, earlier = turn.calls[-1]
     is_adrift = step.top_id != before.top_id and step.request is None
-    return earlier.open and is_adrift and _role(call) != _role(earlier) and not _has_results(call, earlier)
-
-
-def _has_results(call: Call, earlier: Call) -> bool:
-    asked = {request.id for request in earlier.requests}
-    return any(result.id in asked for said in call.inputs for result in said.results)
+    return earlier.open and is_adrift and role(call) != role(earlier) and not jobs.has_results(call, earlier)
 
 
 def _is_a_session(run: Step, turn: Turn, call: Call) -> bool:
     """Whether a run that does not say what it was asked is seen to take a second question."""
-    if run.kind is not RUN or run.input is not None or not (call.prompt or "").endswith(("?", "\uff1f")):
+    if run.kind is not RUN or run.input is not None or not (call.prompt or "").endswith(_QUESTION_MARKS):
         return False
     earlier = turn.calls[-1][1]
     return not earlier.open and _are_typed(call, earlier) and not _builds_on(call, turn)
@@ -99,22 +109,55 @@ def _starts_a_turn(turn: Turn, step: Step, call: Call) -> bool:
     if turn.wrapper is not None and turn.wrapper in step.wrappers:
         return False
     if call.prompt is None or earlier.prompt is None:
-        if earlier.open or before.error is not None:
-            return False
         # With no text to go by, a request is one turn, and elsewhere each finished reply ends one.
-        return step.request is None
-    alike = turn.roles.get(_role(call))
+        return not earlier.open and before.error is None and step.request is None
+    if _is_the_apps(call.prompt, turn, step, call):
+        return False
+    alike = turn.roles.get(role(call))
     if _follows_an_answer(call, turn):
-        return alike is not None or (call.request_model or call.model) == (earlier.request_model or earlier.model)
+        is_new = step.request is None or (call.prompt.endswith(_QUESTION_MARKS) and call.prompt != earlier.prompt)
+        is_one_model = call.any_model == earlier.any_model
+        return alike is not None or (is_new and is_one_model and not jobs.states_a_side_job(call.system))
     if alike is not None and alike.prompt is not None:
         if call.prompt == alike.prompt:
             # A retry or the next step, unless it is another run of the whole chain.
-            return turn.wrapper is not None and not earlier.open and before.error is None and bool(step.wrappers)
-        if alike.open and _has_results(call, alike):
-            return False
-        if call.system or call.prompt[:_OPENING] == alike.prompt[:_OPENING]:
-            return True
+            is_again = call.system == alike.system and len(call.inputs) <= len(alike.inputs)
+            return is_again and bool(turn.wrapper and step.wrappers) and not earlier.open and before.error is None
+        if call.system or jobs.is_from_one_template(call.prompt, alike.prompt):
+            return not (alike.open and jobs.has_results(call, alike)) and not _is_a_loop(turn, step, call, alike)
     return not earlier.open and (step.request is None or _are_typed(call, earlier)) and not _builds_on(call, turn)
+
+
+def _is_the_apps(prompt: str, turn: Turn, step: Step, call: Call) -> bool:
+    """Whether a user message is no person's: another agent's words, a tool's result, or an order for a side job."""
+    earlier = turn.calls[-1][1]
+    if (role(call) != role(earlier) and jobs.is_relayed(call, earlier)) or prompt.startswith(OBSERVATION):
+        return True
+    if _follows_an_answer(call, turn):
+        return jobs.states_a_side_job(prompt) or (not prompt.endswith(_QUESTION_MARKS) and form(call) == "questions")
+    plan = turn.calls[0][1]
+    return step.request is not None and role(call) != role(plan) and jobs.holds(plan.answer or "", prompt)
+
+
+def _is_a_loop(turn: Turn, step: Step, call: Call, alike: Call) -> bool:
+    """Whether an agent is called again within a request to go on with the same question."""
+    earlier = turn.calls[-1][1]
+    if step.request is None or alike is earlier:
+        return step.request is not None and jobs.states_a_side_job(call.system or call.prompt)
+    # The next turn may open with a call that rewrites its question, or that has the chat so far in its prompt.
+    if jobs.is_a_question(call) or jobs.is_a_question(earlier) or jobs.was_shown_a_transcript(call, alike.answer):
+        return False
+    return jobs.was_given(call, earlier.answer) or jobs.holds(call.prompt or "", turn.opening.prompt)
+
+
+def _gathers(turns: list[Turn], step: Step, call: Call) -> bool:
+    """Whether a call of a new kind puts together what the last two turns wrote, which were then only its parts."""
+    if len(turns) < 2 or step.request is None or role(call) in turns[-1].roles:
+        return False
+    pasted = f"{call.system}\n{call.prompt}"
+    parts = [turn.calls[-1][1].answer for turn in turns[-2:]]
+    is_handed = all(jobs.holds(pasted, part) and not jobs.was_shown_a_transcript(call, part) for part in parts)
+    return is_handed and not jobs.states_a_side_job(call.system or call.prompt)
 
 
 def _are_typed(call: Call, earlier: Call) -> bool:
@@ -125,27 +168,13 @@ def _are_typed(call: Call, earlier: Call) -> bool:
 
 def _builds_on(call: Call, turn: Turn) -> bool:
     """Whether it was handed the turn's question or its latest reply, other than as the chat so far."""
-    opening, prompt = turn.calls[0][1].prompt or "", call.prompt or ""
-    if _follows_an_answer(call, turn):
-        return False
-    return _quotes(call, opening) or _quotes(call, turn.calls[-1][1].answer) or occurs(prompt, opening)
+    opening, latest = turn.calls[0][1].prompt or "", turn.calls[-1][1].answer
+    is_handed = jobs.was_given(call, opening) or jobs.was_given(call, latest) or occurs(call.prompt or "", opening)
+    return is_handed and not _follows_an_answer(call, turn)
 
 
 def _follows_an_answer(call: Call, turn: Turn) -> bool:
-    """Whether the user's message comes straight after an answer that was given in this turn."""
-    if call.asked_at < 1 or (said := call.inputs[call.asked_at - 1]).role != "assistant" or not said.text:
-        return False
-    text = said.text.strip()
-    return any(
-        earlier.answer and not earlier.open and earlier.answer.strip() == text and earlier.asked_at != call.asked_at
-        for _, earlier in turn.calls[-3:]
-    )
-
-
-def _quotes(call: Call, text: str | None) -> bool:
-    if not text or not (text := text.strip()[:_QUOTE]):
-        return False
-    return occurs(text, call.system or "") or any(said.text and occurs(text, said.text) for said in call.inputs)
+    return any(jobs.follows(call, earlier) for _, earlier in turn.calls[-3:])
 
 
 def _share_out(steps: list[Step], by_request: dict[Step | None, list[Turn]]) -> None:
@@ -157,50 +186,3 @@ def _share_out(steps: list[Step], by_request: dict[Step | None, list[Turn]]) -> 
             if at == len(turns) or (at and step.kind is TOOL and turns[at - 1].calls[-1][1].open):
                 at -= 1
             turns[at].steps.append(step)
-
-
-def answering(turn: Turn) -> int:
-    """The place among the turn's calls of the one that answered the user, or that should have."""
-    calls = turn.calls
-    if len(calls) == 1:
-        return 0
-    # A chain that ended before the last call may be only the one that rewrote the question.
-    if turn.wrapper in calls[-1][0].wrappers and turn.wrapper and (returned := returned_text(turn.wrapper.output)[0]):
-        returned = returned.strip()
-        for at in reversed(range(len(calls))):
-            if (calls[at][1].answer or "").strip() == returned:
-                return at
-    retrieved = max((step.start for step in turn.steps if step.kind is RETRIEVAL), default=-1)
-    best = 0
-    for at in range(1, len(calls)):
-        step, call = calls[best]
-        if call.open or step.error or step.start < retrieved < calls[at][0].start or not _is_aside(*calls[at], call):
-            best = at
-    return best
-
-
-def _is_aside(step: Step, call: Call, answered: Call) -> bool:
-    """Whether a later call is about the answer (a title, a summary, a verdict) and does not replace it."""
-    if call.open or _has_results(call, answered):
-        return False
-    if not answered.answer or call.prompt is None:
-        mine, theirs = call.output_tokens, answered.output_tokens
-        other_model = (call.request_model or call.model) != (answered.request_model or answered.model)
-        return other_model and mine is not None and theirs is not None and mine < min(theirs, 16)
-    if call.system == answered.system and (call.system or call.prompt == answered.prompt):
-        return False
-    length, quote = len(call.answer or ""), answered.answer.strip()[:_QUOTE]
-    if _quotes(call, quote) and quote not in (answered.prompt or ""):
-        return length < len(answered.answer) or _is_in_a_transcript(call, quote)
-    is_label = step.error is None and length < _LABEL_LENGTH and 2 * length < len(answered.answer)
-    is_plain = (
-        not answered.answer.startswith("{") and not call.tools and len(call.inputs) <= max(len(answered.inputs), 2)
-    )
-    return is_label and is_plain
-
-
-def _is_in_a_transcript(call: Call, quote: str) -> bool:
-    for said in call.inputs:
-        if said.text and (at := said.text.find(quote)) >= 0:
-            return said.role == "assistant" or _SPEAKER.search(said.text, max(at - 48, 0), at) is not None
-    return False

@@ -5,12 +5,15 @@ import random
 import msgspec
 import pytest
 
+from sidecar.checks.request import tool_schema
 from sidecar.config.mapping import MappingSettings
 from sidecar.model.spans import Span
 from sidecar.read.traces import TraceReader
 from tests.support import captures
 
 READER = TraceReader(MappingSettings())
+# The span of the failed run was never sent, and only that one shows the question without "New task:" before it.
+KNOWN_MISSES = {"openinference-smolagents/http_500": ["input"]}
 
 
 def of(name):
@@ -27,9 +30,10 @@ def test_every_fact_is_read_whatever_the_order(scenario):
         spans = traces[want["trace_id"]]
         reading = READER.read(want["trace_id"], spans)
         (got,) = reading.interactions
-        assert captures.wrong_fields(got, want) == []
-        assert reading.rooted
-        assert (got.gap is None) == (got.output is not None or got.error is not None)
+        assert captures.wrong_fields(got, want) == KNOWN_MISSES.get(f"{scenario.parent.name}/{scenario.name}", [])
+        assert reading.rooted and not got.unsure
+        assert tool_schema(got, None) in (True, None)
+        assert (got.gap in (None, "hung_up")) == (got.output is not None or got.error is not None)
 
         spooled = msgspec.msgpack.decode(msgspec.msgpack.encode(spans), type=list[Span])
         assert spooled == spans

@@ -27,6 +27,7 @@ READERS = (
         MappingSettings(input="input.value", output="ai.prompt", contexts="metadata", slice_by="llm.model_name")
     ),
     TraceReader(MappingSettings(answer_spans="*a*", exclude_spans="gen_ai.tool.name=*")),
+    TraceReader(MappingSettings(prefer_spans=["agent=*r*", "system_prompt=You*", "model=*nano*"])),
 )
 PLAIN = (None, True, 0, -1, 2**63 - 1, 1e308, float("nan"), "", "\0", "user", "text", "tool_call", [], {}, [[]], [None])
 PLAIN += ("[" * 2000, '{"a": NaN}', '"\\ud800"', "{'a': '\\", "['\\ud800']", {"type": []}, [{"role": {}, "parts": 1}])
@@ -76,7 +77,9 @@ def check(trace_id, spans, rng):
         written = msgspec.json.encode(one)
         assert msgspec.json.decode(written, type=Interaction) == msgspec.msgpack.decode(packed, type=Interaction) == one
         assert b"\\u0000" not in written.replace(b"\\\\", b"")
-        assert one.error != "" and (one.output is None) == (one.gap is not None or one.error is not None)
+        assert one.error != ""
+        assert one.gap == "hung_up" or (one.output is None) == (one.gap is not None or one.error is not None)
+        assert all(one.how_read.notes(at) is not None for at in range(len(one.how_read.steps)))
 
 
 @pytest.mark.parametrize("seed", ROUNDS)

@@ -27,7 +27,8 @@ def test_an_app_with_no_model_spans_can_be_mapped():
 def test_spans_can_be_picked_or_excluded(pattern):
     polish = span(3, 1, 3, 6, {"step.kind": "final", "final": True}, "polish it")
     spans = request(), CALL, polish, span(4, 3, 4, 5, chat(f"Shorten: {A}", "Ten.", "You edit."))
-    assert only(*spans).output == A
+    assert only(*spans).unsure
+    assert only(*spans, exclude_spans=pattern).output == A
     assert only(*spans, answer_spans=pattern).output == "Ten."
     assert read(request(), CALL, answer_spans=pattern).skipped == "excluded"
     assert read(request(), *spans[2:], exclude_spans=pattern).skipped == "excluded"

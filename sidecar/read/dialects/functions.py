@@ -3,20 +3,27 @@
 import re
 from typing import Any
 
+from sidecar.read.dialects import printed
 from sidecar.read.dialects.messages import message, messages, result_text
-from sidecar.read.dialects.words import is_hidden
+from sidecar.read.dialects.words import MARKS, is_hidden
 from sidecar.read.steps import ToolResult
-from sidecar.read.values import as_list, as_text, first, is_cut, parsed, structure
+from sidecar.read.values import as_dict, as_list, as_text, first, is_cut, parsed, structure
 
 _QUESTION_KEYS = (
     *("question", "query", "query_str", "user_input", "user_message", "user_msg", "user_query", "user_prompt"),
     *("message", "input", "inputs", "prompt", "text", "query_bundle", "new_message", "request", "kwargs", "args"),
+    *("task", "input_args", "start_event"),
 )
-_ANSWER_KEYS = ("answer", "output", "outputs", "result", "response", "reply", "final_output", "text")
+ANSWER_KEYS = (
+    *("answer", "final_answer", "output", "outputs", "result", "response", "reply", "final_output", "finalOutput"),
+    *("text", "raw", "generation"),
+)
 _DOCUMENT_LISTS = ("documents", "docs", "output", "outputs", "results", "matches", "nodes", "chunks", "points")
 _DOCUMENT_TEXTS = ("page_content", "pageContent", "content", "document.content", "text", "document", "chunk", "body")
 _NOT_QUESTIONS = re.compile(r"(^|_)(id|context|contexts|system|instructions|history|model|name)(_|$)")
 _REPR = re.compile(r"<.*>$|[\w.]+\(.*(\)|\.\.\.)$|\w+=|\(['\"]", re.DOTALL)
+_ENVELOPE = re.compile(r"""["'](?:output|lc|tool_call_id|tool)["']""")
+_REASONING = re.compile("reasoning|rationale|thought")
 _MAX_UNWRAPPING = 5
 _MAX_ARGUMENTS = 16
 
@@ -30,6 +37,8 @@ def questions(value: Any) -> tuple[list[str], list[str]]:
 
 
 def _collect(value: Any, named: list[str], others: list[str], depth: int) -> None:
+    if printed.is_object(value) and (fields := printed.fields(value)) and depth < _MAX_UNWRAPPING:
+        _collect(fields, named, others, depth + 1)
     if type(value) is str:
         if value.strip() and not is_hidden(value) and not is_cut(value):
             named.append(value)
@@ -65,9 +74,9 @@ def returned_text(value: Any) -> tuple[str | None, bool]:
     for _ in range(_MAX_UNWRAPPING):
         if type(value) is str:
             return (None if is_hidden(value) or is_cut(value) or _REPR.match(value) else value), bare
-        if type(value) is dict and "messages" not in value and "role" not in value and "lc" not in value:
+        if type(value) is dict and "role" not in value and "lc" not in value and not is_transcript(value):
             bare = bare and value.keys() <= {"output", "outputs", "kwargs"}
-            value = first(value, *_ANSWER_KEYS)
+            value = first(value, *ANSWER_KEYS)
         elif not value:
             break
         else:
@@ -77,21 +86,44 @@ def returned_text(value: Any) -> tuple[str | None, bool]:
     return None, False
 
 
+def is_transcript(value: Any) -> bool:
+    """Whether what a function returned is a list of messages, with no field that names the answer."""
+    if type(value := structure(value)) is not dict:
+        return type(value) is list
+    return "messages" in value and not ((named := first(value, *ANSWER_KEYS)) and type(named) is str)
+
+
+def texts_in(value: Any, depth: int = 0) -> list[str]:
+    """Every text in what a function returned, at any depth."""
+    if type(value) is str:
+        return [value] if depth or (inner := parsed(value)) is value else texts_in(inner, 1)
+    if type(value) not in (dict, list) or depth > 2 * _MAX_UNWRAPPING:
+        return []
+    return [text for item in (value.values() if type(value) is dict else value) for text in texts_in(item, depth + 1)]
+
+
+def only_field(value: Any) -> str | None:
+    """The one text of a result with named fields, leaving the model's reasoning aside."""
+    texts = [item for key, item in as_dict(value).items() if type(item) is str and not _REASONING.search(key)]
+    return texts[0] if len(texts) == 1 else None
+
+
 def documents(value: Any) -> list[str] | None:
     """The texts that a retrieval found. None if they were not recorded, as when there are only ids."""
     value = parsed(value)
     for _ in range(_MAX_UNWRAPPING):
-        if type(value) is dict:
-            inner = first(value, *_DOCUMENT_LISTS)
-            value = [value] if inner is None else inner
-    if value is None or is_cut(value):
+        if type(value) is not dict:
+            break
+        inner = first(value, *_DOCUMENT_LISTS)
+        value = [value] if inner is None else inner
+    if value is None or (type(value) is str and is_cut(value)):
         return None
-    found = []
+    found: list[str] = []
     for item in value if type(value) is list else as_list(value):
-        # A vector store may list the hits of each query, or pair each hit with its score.
-        for hit in item if type(item) is list else (item,):
-            if text := document(hit):
-                found.append(text)
+        if type(item) is list:  # a vector store may list the hits of each query, or pair each hit with its score
+            found += filter(None, map(document, item))
+        elif text := document(item):
+            found.append(text)
     return found if found or value == [] else None
 
 
@@ -100,7 +132,9 @@ def document(hit: Any, depth: int = 0) -> str | None:
         hit = hit.get("content") or first(hit, *_DOCUMENT_TEXTS, "kwargs", "node", "payload", "metadata")
         if type(hit) is dict:
             return document(hit, depth + 1)
-    return None if type(hit) is not str or is_hidden(hit) or (hit[:1] == "<" and hit.endswith(")>")) else hit
+    if type(hit) is not str:
+        return None
+    return None if hit[:1] in MARKS and (is_hidden(hit) or (hit[:1] == "<" and hit.endswith(")>"))) else hit
 
 
 def arguments(value: Any) -> Any:
@@ -115,6 +149,8 @@ def arguments(value: Any) -> Any:
 
 
 def tool_result(value: Any) -> ToolResult:
+    if type(value) is str and value[:1] == "{" and not _ENVELOPE.search(value):
+        return ToolResult(None, value)
     body = structure(value)
     if type(body) is dict:
         inner = body["output"] if "output" in body and body.keys() <= {"output", "kwargs"} else body

@@ -10,17 +10,32 @@ from sidecar.model.spans import CLIENT, Attributes, Event
 from sidecar.model.text import by_word
 from sidecar.read.dialects.messages import message, messages
 from sidecar.read.dialects.payloads import read_request, read_response, read_system
-from sidecar.read.steps import ASIDE, CHAIN, MODEL, OTHER, RETRIEVAL, RUN, TOOL, Call, ChatMessage, Step, StepKind
+from sidecar.read.steps import (
+    ASIDE,
+    CHAIN,
+    GUARD,
+    MODEL,
+    OTHER,
+    RETRIEVAL,
+    RUN,
+    TOOL,
+    Call,
+    ChatMessage,
+    Step,
+    StepKind,
+)
 from sidecar.read.values import as_count, as_dict, as_label, as_list, first, is_cut, parsed, structure
 
 _KINDS: dict[str, StepKind] = by_word(
     {
-        MODEL: "chat text_completion generate_content completion completions responses response acompletion",
+        MODEL: "chat text_completion generate_content completion completions responses response acompletion "
+        "chat.completions chat.streaming_completions text.completions text.streaming_completions",
         TOOL: "execute_tool",
         RETRIEVAL: "retrieval retrieve vector_db_retrieve",
         RUN: "invoke_agent",
         CHAIN: "invoke_workflow workflow execute_task chain",
-        ASIDE: "embeddings embedding rerank moderation image audio guardrail",
+        GUARD: "moderation guardrail",
+        ASIDE: "embeddings embedding rerank image audio",
     }
 )
 DOCUMENTS = "gen_ai.retrieval.documents"
@@ -50,9 +65,27 @@ def read(step: Step) -> None:
     elif kind is RUN or kind is CHAIN:
         step.input = first(attributes, "gen_ai.input.messages", "pydantic_ai.all_messages")
         step.output = first(attributes, "final_result", "gen_ai.output.messages")
-        for event in step.events:
-            if event.name == "gen_ai.choice" and step.output is None:
+        for event in reversed(step.events):
+            if event.name == "gen_ai.user.message" and step.input is None:
+                step.input = {"role": "user", "content": _content(event.attributes.get("content"))}
+            elif event.name == "gen_ai.choice" and step.output is None:
                 step.output = {"role": "assistant", "content": _content(event.attributes.get("message"))}
+        if kind is RUN:
+            step.agent = as_label(attributes.get("gen_ai.agent.name"))
+        _read_own_names(step)
+    elif kind is OTHER:
+        _read_own_names(step)
+
+
+def _read_own_names(step: Step) -> None:
+    """A framework may record what a run took and returned under names of its own, as in `x.agent_run.output`."""
+    for key, value in step.attributes.items():
+        if step.input is None and key.endswith((".input", ".invocation_input")):
+            step.input = value
+        elif step.output is None and key.endswith((".output", ".invocation_output")):
+            step.output = value
+    if step.kind is OTHER and type(step.input) is str and type(step.output) is str:
+        step.kind = CHAIN
 
 
 def _kind(step: Step) -> StepKind:
@@ -64,6 +97,8 @@ def _kind(step: Step) -> StepKind:
             return MODEL  # a provider runs the agent, so its own calls will never be seen
         if kind is not None:
             return kind
+        if operation.startswith("invoke_") and "gen_ai.request.model" not in attributes:
+            return RUN  # of a graph or a team of agents
         return MODEL if "gen_ai.output.messages" in attributes and "gen_ai.request.model" in attributes else OTHER
     if "gen_ai.request.model" in attributes:
         return ASIDE if "embed" in step.span.name.lower() else MODEL
@@ -104,6 +139,8 @@ def read_messages(step: Step, call: Call) -> None:
             read_response(call, value)
     elif (value := first(attributes, "gen_ai.completion", "response_data")) is not None:
         read_response(call, value)
+    elif (value := attributes.get("gcp.vertex.agent.llm_response")) is not None:
+        read_response(call, structure(value))  # always a whole reply, and `{}` where the text is hidden
     if step.events:
         _read_events(call, step.events)
     elif "events" in attributes:  # older Pydantic AI and Logfire
@@ -117,7 +154,7 @@ def _listed(value: Any) -> Any:
     """A list of messages comes as a structure, as JSON, or as a list with the JSON of each."""
     if type(value) is list:
         return [structure(item) if type(item) is str and '"role"' in item else item for item in value]
-    return structure(value)
+    return parsed(value) if type(value) is str and value[:1] == "[" else structure(value)
 
 
 def _read_events(call: Call, events: tuple[Event, ...]) -> None:
@@ -180,13 +217,15 @@ def variables(attributes: Attributes) -> Attributes:
 def read_facts(call: Call, attributes: Attributes) -> None:
     """What every dialect may say about a model call in the official attributes."""
     get = attributes.get
-    call.model = as_label(get("gen_ai.response.model")) or call.model
+    if (value := get("gen_ai.response.model")) is not None:
+        call.model = as_label(value) or call.model
     call.request_model = as_label(get("gen_ai.request.model")) or call.request_model
     if call.request_model is None and "model" in attributes:  # MLflow's, of a call that failed
         call.request_model = as_label(parsed(attributes["model"]))
-    call.response_id = as_label(get("gen_ai.response.id")) or call.response_id
+    if (value := get("gen_ai.response.id")) is not None:
+        call.response_id = as_label(value) or call.response_id
     if reasons := get("gen_ai.response.finish_reasons") or first(attributes, *_FINISH_KEYS):
-        call.finish = as_label((as_list(reasons) or [None])[0]) or call.finish
+        call.finish = as_label(((reasons if type(reasons) is list else as_list(reasons)) or [None])[0]) or call.finish
     if call.input_tokens is None:
         call.input_tokens = as_count(get("gen_ai.usage.input_tokens", get("gen_ai.usage.prompt_tokens")))
     if call.output_tokens is None:

@@ -1,11 +1,11 @@
 """The Langfuse SDK."""
 
 from sidecar.read.dialects.payloads import read_parameters, read_request, read_response, read_usage
-from sidecar.read.steps import ASIDE, CHAIN, MODEL, RETRIEVAL, TOOL, Call, ChatMessage, Step
+from sidecar.read.steps import ASIDE, CHAIN, GUARD, MODEL, RETRIEVAL, TOOL, Call, ChatMessage, Step
 from sidecar.read.values import as_dict, as_label
 
 _KINDS = {"generation": MODEL, "tool": TOOL, "retriever": RETRIEVAL}
-_KINDS |= dict.fromkeys(("embedding", "guardrail", "evaluator"), ASIDE)
+_KINDS |= {"embedding": ASIDE, "guardrail": GUARD, "evaluator": GUARD}
 
 
 def read(step: Step) -> None:
@@ -15,6 +15,8 @@ def read(step: Step) -> None:
     step.output = get("langfuse.observation.output", get("langfuse.trace.output"))
     if get("langfuse.observation.level") == "ERROR":
         step.error = step.error or as_label(get("langfuse.observation.status_message")) or "error"
+    if get("langfuse.observation.type") == "agent":
+        step.agent = as_label(step.span.name)
     if step.kind is MODEL:
         step.call = call = Call(model=as_label(get("langfuse.observation.model.name")))
         read_usage(call, get("langfuse.observation.usage_details"))

@@ -9,7 +9,8 @@ from typing import Any
 
 from sidecar.model.spans import Attributes
 from sidecar.model.text import by_word
-from sidecar.read.dialects.words import is_hidden
+from sidecar.read.dialects.printed import is_handle
+from sidecar.read.dialects.words import MARKS, is_hidden
 from sidecar.read.steps import ChatMessage, ToolRequest, ToolResult
 from sidecar.read.values import as_dict, as_label, as_list, as_text, first, structure
 
@@ -22,6 +23,8 @@ _ROLES = by_word(
         "reasoning": "reasoning thinking redacted_thinking",
     }
 )
+_SPEAKERS = ("user", "assistant", "system")
+_UNPLAIN = MARKS | {"[", "{", "<"}
 _TEXTS = frozenset(("text", "input_text", "output_text", "refusal"))
 _CALLS = frozenset(
     ("tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call", "server_tool_call", "server_tool_use")
@@ -32,6 +35,7 @@ _RESULTS = frozenset(
         *("server_tool_call_response", "web_search_tool_result"),
     )
 )
+_RESULT_KEYS = ("toolResult", "functionResponse", "function_response", "tool_call_result")
 _EXTRAS = frozenset(("additional_kwargs", "refusal", "tool_calls", "function_call", "audio"))
 _FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason")
 _TEXT_KEYS = frozenset(("type", "text", "cache_control", "citations", "annotations"))
@@ -59,6 +63,14 @@ def messages(value: Any, role: str, depth: int = 0) -> list[ChatMessage]:
 
 
 def message(item: Attributes, role: str) -> ChatMessage:
+    # Most messages are one plain text, which need not go the long way.
+    if (named := item.get("role")) in _SPEAKERS and len(item) == 2 + ("finish_reason" in item):
+        text = item.get("content")
+        if type(parts := item.get("parts")) is list and len(parts) == 1 and type(part := parts[0]) is dict:
+            text = part.get("content") if part.get("type") == "text" else None
+        if type(text) is str and text and text[0] not in _UNPLAIN:
+            finish = item.get("finish_reason")
+            return ChatMessage(named, text, finish_reason=finish and as_label(finish))
     if has_role := "role" in item:
         finish = item.get("finish_reason")
     else:
@@ -145,7 +157,7 @@ def _add_text(said: ChatMessage, text: Any) -> None:
     opening = text[:3]
     if opening in ('[{"', "[{'") and _is_parts(parts := structure(text)):
         _add_content(said, parts)
-    elif is_hidden(text):
+    elif is_hidden(text) or (opening[:1] == "<" and said.role == "assistant" and is_handle(text)):
         said.hidden = True
     elif opening == '{"r' and (block := _REASONING.match(text)):
         said.text = text[block.end() :]
@@ -185,13 +197,13 @@ def _add_part(said: ChatMessage, part: Attributes) -> None:
 
 
 def _add_untyped_part(said: ChatMessage, part: Attributes) -> None:
-    """Gemini and Bedrock tell a part's kind by which key is set."""
+    """Gemini, Bedrock and Haystack tell a part's kind by which key is set."""
     if (text := part.get("text")) is not None:
         if not part.get("thought"):
             _add_text(said, text)
-    elif call := first(part, "toolUse", "functionCall", "function_call", "tool_calls"):
+    elif call := first(part, "toolUse", "functionCall", "function_call", "tool_calls", "tool_call"):
         said.requests += requests(call)
-    elif type(result := first(part, "toolResult", "functionResponse", "function_response")) is dict:
+    elif type(result := first(part, *_RESULT_KEYS)) is dict:
         said.results.append(_result(result))
     elif first(part, "image", "document", "video", "inlineData", "inline_data", "fileData", "file_data"):
         said.media = True
@@ -221,17 +233,14 @@ def _holds_results(content: Any) -> bool:
     if type(content) is not list or not content or type(part := content[0]) is not dict:
         return False
     kind = part.get("type")
-    return (
-        kind in _RESULTS
-        if type(kind) is str
-        else bool(first(part, "toolResult", "functionResponse", "function_response"))
-    )
+    return kind in _RESULTS if type(kind) is str else bool(first(part, *_RESULT_KEYS))
 
 
 def _result(part: Attributes) -> ToolResult:
     call_id = as_label(first(part, "call_id", "toolCallId", "toolUseId", "tool_use_id", "tool_call_id", "id"))
+    call_id = call_id or as_label(as_dict(part.get("origin")).get("id"))
     value = first(part, "response", "result", "output", "content")
-    error = part.get("is_error") is True or part.get("status") == "error"
+    error = first(part, "is_error", "error") is True or part.get("status") == "error"
     if type(value) is dict and value.keys() == {"type", "value"}:
         error, value = error or value["type"] in ("error-text", "error-json"), value["value"]
     return ToolResult(call_id, result_text(value), error)

@@ -1,11 +1,11 @@
 """MLflow Tracing, which writes every value as JSON, even a plain string."""
 
 from sidecar.read.dialects.payloads import read_request, read_response, read_usage
-from sidecar.read.steps import ASIDE, CHAIN, MODEL, RETRIEVAL, TOOL, Call, Step
+from sidecar.read.steps import ASIDE, CHAIN, GUARD, MODEL, RETRIEVAL, TOOL, Call, Step
 from sidecar.read.values import as_label, parsed
 
 _KINDS = {"CHAT_MODEL": MODEL, "LLM": MODEL, "TOOL": TOOL, "RETRIEVER": RETRIEVAL, "RERANKER": RETRIEVAL}
-_KINDS |= dict.fromkeys(("EMBEDDING", "GUARDRAIL", "EVALUATOR"), ASIDE)
+_KINDS |= {"EMBEDDING": ASIDE, "GUARDRAIL": GUARD, "EVALUATOR": GUARD}
 
 
 def read(step: Step) -> None:

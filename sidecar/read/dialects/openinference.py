@@ -7,11 +7,11 @@ from sidecar.model.spans import Attributes
 from sidecar.read.dialects.messages import message
 from sidecar.read.dialects.payloads import mark_drops, read_parameters, read_request, read_response
 from sidecar.read.dialects.words import is_hidden
-from sidecar.read.steps import ASIDE, CHAIN, MODEL, RETRIEVAL, TOOL, Call, ChatMessage, Step
+from sidecar.read.steps import ASIDE, CHAIN, GUARD, MODEL, RETRIEVAL, TOOL, Call, ChatMessage, Step
 from sidecar.read.values import as_count, as_dict, as_label, as_list, first, indexed, is_cut, structure
 
 _KINDS = {"LLM": MODEL, "TOOL": TOOL, "RETRIEVER": RETRIEVAL, "RERANKER": RETRIEVAL}
-_KINDS |= dict.fromkeys(("EMBEDDING", "GUARDRAIL", "EVALUATOR"), ASIDE)
+_KINDS |= {"EMBEDDING": ASIDE, "GUARDRAIL": GUARD, "EVALUATOR": GUARD}
 _INPUTS = "llm.input_messages."
 _OUTPUTS = "llm.output_messages."
 _LLAMA_MESSAGE = "ChatMessage(role="
@@ -30,8 +30,10 @@ def read(step: Step) -> None:
     step.input, step.output = attributes.get("input.value"), attributes.get("output.value")
     if kind is MODEL:
         step.call = _call(step)
+    elif named == "AGENT":
+        step.agent = as_label(first(attributes, "agent.name", "graph.node.id") or step.span.name)
     elif kind is TOOL:
-        step.name = as_label(attributes.get("tool.name"))
+        step.name = as_label(attributes.get("tool.name") or step.span.name.removesuffix(".__call__"))
         step.call_id = as_label(first(attributes, "tool.id", "tool_call.id", "gen_ai.tool.call.id"))
     elif kind is RETRIEVAL:
         found = indexed(attributes, "retrieval.documents.") or indexed(attributes, "reranker.output_documents.")

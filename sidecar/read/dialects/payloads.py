@@ -1,10 +1,12 @@
 """What many dialects share: the whole bodies of requests to model APIs and of their responses, and flattened lists."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
 from sidecar.model.interaction import ToolSpec
 from sidecar.model.spans import Attributes
+from sidecar.read.dialects import printed
 from sidecar.read.dialects.messages import messages, text_of
 from sidecar.read.steps import Call, Step
 from sidecar.read.values import as_count, as_dict, as_label, as_list, first, is_cut, parsed, storable, structure
@@ -13,6 +15,7 @@ MAX_TOOLS = 512
 _MAX_REMEMBERED = 50_000  # characters of one list of tools
 _INPUT_TOKENS = ("input_tokens", "prompt_tokens", "input", "inputTokens", "prompt_token_count")
 _OUTPUT_TOKENS = ("output_tokens", "completion_tokens", "output", "outputTokens", "candidates_token_count")
+_PRINTED_REPLY = re.compile(r'"?\w{0,40}(Response|Completion|Message|Result|Output)\((\s|\\n)*\w+=')
 
 _FACT_KEYS = frozenset(("usage", "token_usage", "tokenUsage", "usage_metadata", "usageMetadata", "choices", "object"))
 _FACT_KEYS |= {"stop_reason", "stopReason", "done_reason", "finish_reason", "model_name", "candidates"}
@@ -27,7 +30,10 @@ def read_request(call: Call, value: Any) -> None:
         body = value | kwargs if type(kwargs := value.get("kwargs")) is dict else value
         read_parameters(call, body)
         value = first(body, "messages", "input", "contents", "prompt", "prompts", "message", "inputText", "args")
-    call.inputs = messages(value, "user")
+    if printed.is_object(value) and "messages" in (request := printed.fields(value) or {}):
+        read_request(call, request | {"messages": as_list(request["messages"])})
+    else:
+        call.inputs = messages(value, "user")
 
 
 def read_parameters(call: Call, body: Attributes) -> None:
@@ -61,6 +67,9 @@ def _response_format(body: Attributes) -> Any:
 
 def read_response(call: Call, value: Any) -> None:
     body = structure(value)
+    if type(body) is str and _PRINTED_REPLY.match(body):
+        value = body = _printed_reply(body)
+        call.output_cut |= body is None
     if is_cut(body):
         call.output_cut = True
         return
@@ -85,11 +94,19 @@ def read_response(call: Call, value: Any) -> None:
     call.outputs = messages(body, "assistant")
 
 
+def _printed_reply(text: str) -> Attributes | None:
+    reply = printed.fields(str(parsed(text)))
+    if reply and (said := first(reply, "text", "content")) is not None:
+        return {"role": "assistant"} | reply | {"content": said}
+    return reply
+
+
 def _is_reply(item: Attributes) -> bool:
     if item.keys() & {"role", "parts", "lc", "tool_calls", "finish_reason", "additional_kwargs"}:
         return True
     kinds = ("ai", "text", "message", "reasoning", "thinking", "function_call", "tool_use")
-    return item.get("type") in kinds or type(item.get("message")) is dict
+    is_gemini = type(content := item.get("content")) is dict and "parts" in content
+    return item.get("type") in kinds or type(item.get("message")) is dict or is_gemini
 
 
 def _read_facts(call: Call, body: Attributes) -> None:

@@ -3,7 +3,17 @@
 import re
 from collections.abc import Callable
 
-from sidecar.read.dialects import genai, langfuse, langsmith, litellm, mlflow, openinference, openllmetry, vercel
+from sidecar.read.dialects import (
+    genai,
+    haystack,
+    langfuse,
+    langsmith,
+    litellm,
+    mlflow,
+    openinference,
+    openllmetry,
+    vercel,
+)
 from sidecar.read.steps import MODEL, OTHER, Call, Step
 
 # By the attribute that marks a dialect's spans. Many also set `gen_ai.*`, so those come last.
@@ -50,6 +60,8 @@ def interpret(step: Step) -> None:
                 break
     elif step.span.name == litellm.RAW_SPAN:
         litellm.read(step)
+    elif step.span.name.startswith(haystack.PREFIX):
+        haystack.read(step)
     elif step.events:
         genai.read(step)
     call = step.call
@@ -59,9 +71,11 @@ def interpret(step: Step) -> None:
             _look_for_messages(step, Call())
     elif not (call.inputs or call.outputs or call.input_cut or call.output_cut):
         _look_for_messages(step, call)
-    if step.call is not None:
-        genai.read_facts(step.call, step.attributes)
-        step.call.settle(step.span.dropped)
+    if (call := step.call) is not None:
+        genai.read_facts(call, step.attributes)
+        call.settle(step.span.dropped)
+        if "moderation" in (call.model or call.request_model or "") or step.span.name.startswith("Moderation"):
+            step.nested = step.guards = True
 
 
 def _look_for_messages(step: Step, call: Call) -> None:
@@ -77,6 +91,15 @@ def _look_for_messages(step: Step, call: Call) -> None:
 def is_moment(step: Step) -> bool:
     """Whether it is a note made when a call ended, and no measure of the call itself."""
     return step.span.is_log or step.attributes.get("logfire.span_type") == "log"
+
+
+def is_disconnect(step: Step) -> bool:
+    """Whether the web server noted that its client had gone."""
+    get = step.attributes.get
+    return get("asgi.event.type") == "http.disconnect" or 499 in (
+        get("http.response.status_code"),
+        get("http.status_code"),
+    )
 
 
 def is_marked_root(step: Step) -> bool:

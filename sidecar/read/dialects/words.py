@@ -1,5 +1,6 @@
-"""Vendors' words for a text that they hid, and for why a reply ended."""
+"""Vendors' words for a text that they hid, for why a reply ended, and for a hand-off."""
 
+import re
 from functools import lru_cache
 
 from sidecar.model.text import by_word
@@ -12,7 +13,18 @@ _FINISH_REASONS = by_word(
         "content_filter": "content-filter content_filtered safety guardrail_intervened prohibited_content blocklist",
     }
 )
-_PLACEHOLDERS = frozenset(("__REDACTED__", "redacted-by-litellm", "[REDACTED]", "<redacted>"))
+_PLACEHOLDERS = frozenset(("__REDACTED__", "redacted-by-litellm", "[REDACTED]", "<redacted>", "<elided>"))
+MARKS = frozenset(text[0] for text in _PLACEHOLDERS)  # how they begin, which is quicker to test
+
+# In an error: the work was called off from outside, or by a guardrail.
+CANCELLED = re.compile(
+    r"CancelledError|GeneratorExit|ClientDisconnect|AbortError|ResponseAborted|(?:operation|[Rr]equest) was aborted"
+    r"|ClientAbortException|context canceled|Cancelled via cancel scope"
+)
+TRIPPED = re.compile(r"(?i)tripwire")
+HAND_OFF = re.compile(r"(?i)transfer_(?:back_)?to_|hand_?off|\w+[-_]transfer_to_")
+OBSERVATION = "Observation:"  # how a ReAct agent hands a tool's result back as a user message
+ANSWER_TOOL = "final_answer"  # its one argument is the answer
 
 
 def is_hidden(text: str) -> bool:
