@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from sidecar.model.interaction import Checked, Interaction, Stored
 from sidecar.model.metrics import OTHER
+from sidecar.service.hints import HintKeeper
 from sidecar.store import interactions
 from sidecar.store.database import Tx
 from sidecar.store.labels import Labels
@@ -46,9 +47,10 @@ def _repeat(tx: Tx, new: Interaction, seen: Sequence[interactions.Seen]) -> str 
 class Recorder:
     def __init__(self, labels: Labels) -> None:
         self._labels = labels
+        self._hints = HintKeeper()
 
     def record(self, tx: Tx, batch: Sequence[Checked], ends: Mapping[str, float], now: float) -> list[Stored]:
-        """Returns those that are new and complete. `ends` has the end of each trace's last model call."""
+        """Returns those that are new and not left out. `ends` has the end of each trace's last model call."""
         seen = interactions.seen(tx, {checked.interaction.trace_id for checked in batch})
         names = dict.fromkeys(checked.interaction.service for checked in batch)
         services = {name: self._labels.cap(tx, "service", name) for name in names}
@@ -64,9 +66,11 @@ class Recorder:
                 checked = replace(checked, interaction=replace(interaction, service=OTHER, attributes=attributes))
             fresh.append(checked)
         complete = []
-        for stored in interactions.add(tx, fresh, now, ends):
-            if stored.checked.interaction.gap == "open_tool_call":
-                tx.count("interactions_dropped_total", stored.checked.interaction.service, "open_tool_call")
+        added = interactions.add(tx, fresh, now, ends)
+        self._hints.note(tx, added, now)
+        for stored in added:
+            if reason := stored.checked.interaction.left_out:
+                tx.count("interactions_dropped_total", stored.checked.interaction.service, reason)
             else:
                 complete.append(stored)
         self._count(tx, [stored.checked for stored in complete])
