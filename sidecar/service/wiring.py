@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 
 from exporters.webhook import Webhook
 from sidecar.calibration.calibrator import Calibrator
@@ -21,6 +22,7 @@ from sidecar.receive.quarantine import Quarantine
 from sidecar.review.reviewing import Reviewing
 from sidecar.sampling.judging import Judging
 from sidecar.sampling.worker import JudgeWorker
+from sidecar.service import hints
 from sidecar.service.background import Job, Scheduler, Worker
 from sidecar.service.health import Gauges, Health, Notices
 from sidecar.service.outbound import EventSender, WebhookSender
@@ -84,6 +86,7 @@ class Sidecar:
         reporting = (self.judging, self.reviewing, self.monitor, self.calibrator, self._scheduler)
         gauges: list[Gauges] = [each.figures for each in (*reporting, self.golden_set, self.retention)]
         notices: list[Notices] = [each.notices for each in (*reporting, self.webhook, self.events) if each]
+        notices.append(partial(hints.notices, settings))
         self.health = Health(self.intake, self.pipeline, gauges, notices, settings.server.url)
 
     def _list_workers(self) -> list[Worker]:

@@ -13,6 +13,7 @@ from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 
 from sidecar.model.errors import NotFoundError, UserError
+from sidecar.read.dialects.libraries import advice
 from sidecar.review import inputs
 from sidecar.store.database import StoreUnavailableError
 from sidecar.web.pages import words
@@ -41,7 +42,7 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
     )
     environment.filters |= words.FILTERS
-    environment.globals |= {"link": link, "PAGE_SIZE": PAGE_SIZE}
+    environment.globals |= {"link": link, "advice": advice, "PAGE_SIZE": PAGE_SIZE}
     return environment
 
 
