@@ -14,6 +14,9 @@ app = typer.Typer()
 def check(
     files: Annotated[list[Path], typer.Argument(help="JSONL, JSON or CSV logs, or OTLP bodies.", show_default=False)],
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line per interaction, not masked.")] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="List the steps of each trace, and how it was read.")
+    ] = False,
     columns: Annotated[
         list[str] | None, typer.Option("--map", metavar="FIELD=COLUMN", help="Such as output=bot_reply. Repeatable.")
     ] = None,
@@ -22,4 +25,4 @@ def check(
     """Check the answers in log files, and show what failed."""
     from sidecar.cli.check_files import check_files
 
-    check_files(files, column_mapping(columns), settings_from(config), as_json)
+    check_files(files, column_mapping(columns), settings_from(config), as_json, explain)

@@ -20,7 +20,9 @@ from sidecar.config import Settings
 from sidecar.masking.masker import Masker
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import Checked, Interaction
+from sidecar.model.losses import LOSSES
 from sidecar.model.text import one_line
+from sidecar.read.dialects.libraries import advice
 from sidecar.read.logs import read_log
 
 if TYPE_CHECKING:
@@ -30,6 +32,12 @@ _NOTHING = "There is nothing to check: the files hold no rows, and no spans of a
 _OTLP_KEYS = (b'"resourceSpans"', b'"resourceLogs"', b'"resource_spans"', b'"resource_logs"')
 
 _EXAMPLES = 3
+_LEFT_OUT = {
+    "unsure": "The trace does not show which model call gave the answer. Run this with --explain to settle it.",
+    "hung_up": "The client hung up before the answer was finished.",
+    "blocked": "A guardrail stopped the request.",
+    "open_tool_call": "The trace ends on a tool call, with no answer after it.",
+}
 
 
 class _CheckOutput(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -47,12 +55,16 @@ _PASS, _SKIP, _RAISED = (
 )
 
 
-def check_files(paths: Sequence[Path], columns: Mapping[str, str], settings: Settings, as_json: bool) -> None:
+def check_files(
+    paths: Sequence[Path], columns: Mapping[str, str], settings: Settings, as_json: bool, explain: bool
+) -> None:
+    if as_json and explain:
+        raise UserError("Give either --json or --explain.")
     checker, masker = Checker(settings.checks), Masker(settings.masking)
     tally = FailureTable(checker.names, masker)
     stderr = Console(stderr=True)
     # JSON lines on the same terminal would tear the bar.
-    hidden = not stderr.is_terminal or (as_json and sys.stdout.isatty())
+    hidden = not stderr.is_terminal or ((as_json or explain) and sys.stdout.isatty())
     found = False
     with Progress(console=stderr, transient=True, redirect_stdout=False, disable=hidden) as progress:
         for name, interaction in _read(paths, columns, settings, progress):
@@ -61,6 +73,8 @@ def check_files(paths: Sequence[Path], columns: Mapping[str, str], settings: Set
                 sys.stdout.buffer.write(_json_line(name, checked, masker, checker.names))
             else:
                 tally.add(name, checked)
+            if explain:
+                print(*_explained(masker.text(name), masker.mask(checked).interaction, settings), "", sep="\n")
     if not found and as_json:
         print(_NOTHING, file=sys.stderr)
     elif not found:
@@ -112,6 +126,32 @@ def _add_spans(file: BinaryIO, name: str, traces: "dict[str, list[Span]]") -> No
             traces.setdefault(trace_id, []).extend(spans)
 
 
+def _explained(name: str, seen: Interaction, settings: Settings) -> Iterator[str]:
+    yield one_line(name)
+    for title, text in (("Question", seen.input), ("Answer", seen.output)):
+        yield f"  {title}: {'none' if text is None else one_line(text, 200)}"
+    if seen.error:
+        yield f"  The request failed: {one_line(seen.error, 200)}"
+    if (how := seen.how_read) is None:
+        yield "  It is a row of a log, so it has no steps."
+        return
+    for at, step in enumerate(how.steps):
+        indent = "  " * min(step.depth, 8)
+        yield f"  {at + 1:3}. {indent}{step.kind} {one_line(step.name)} ({step.measures}{', error' * step.failed})"
+        for mark, reason in how.notes(at):
+            yield f"       {indent}  {mark.upper() + ': ' if mark else ''}{reason}"
+    if how.steps_cut:
+        yield f"  {how.steps_cut:,} more from the middle are not shown."
+    if how.pasted_sources:
+        yield "  Its sources were taken from the prompt."
+    if seen.gap == "not_captured":
+        yield f"  The trace came without its text. {advice(how.library)}"
+    elif seen.gap:
+        yield f"  {_LEFT_OUT.get(seen.gap) or LOSSES['no_content_total'][1][seen.gap]}"
+    for remedy in how.remedies(settings.mapping.prefer_spans) if seen.unsure else ():
+        yield f"  {remedy}"
+
+
 def _json_line(name: str, checked: Checked, masker: Masker, names: Sequence[str]) -> bytes:
     """The user's own texts as they were read, with places in them; only the evidence is masked."""
     read, masked = checked.interaction, masker.mask(checked) if checked.failures else checked
@@ -132,6 +172,8 @@ def _json_line(name: str, checked: Checked, masker: Masker, names: Sequence[str]
         "conversation_id": read.conversation_id,
         "finish_reason": read.finish_reason,
         "error": read.error,
+        "gap": read.gap,
+        "unsure": read.unsure,
         "flagged": masked.flagged,
         "risk": masked.risk,
         "checks": checks,
@@ -145,6 +187,7 @@ class FailureTable:
     def __init__(self, names: Sequence[str], masker: Masker) -> None:
         self._names, self._masker = names, masker
         self._total = self._flagged = self._unanswered = 0
+        self._left_out: Counter[str] = Counter()
         self._passed: Counter[str] = Counter()
         self._failed: Counter[str] = Counter()
         self._flags: Counter[str] = Counter()
@@ -152,6 +195,9 @@ class FailureTable:
         self._examples: defaultdict[str, list[str]] = defaultdict(list)
 
     def add(self, name: str, checked: Checked) -> None:
+        if reason := checked.interaction.left_out:
+            self._left_out[reason] += 1
+            return
         self._total += 1
         self._flagged += checked.flagged
         self._unanswered += checked.interaction.output is None and checked.interaction.error is None
@@ -187,7 +233,9 @@ class FailureTable:
                 console.print(f"{title}: {', '.join(checks)}.")
         if self._unanswered:
             console.print(f"No answer was recorded for {self._unanswered:,}, so their text was not checked.")
-        share = _share(self._flagged, self._total)
+        for reason, count in self._left_out.items():
+            console.print(f"Left out {count:,}. {_LEFT_OUT[reason]}")
+        share = _share(self._flagged, self._total or 1)
         console.print(f"Checked {self._total:,}, flagged {self._flagged:,} ({share}).", style="bold")
 
 
