@@ -127,6 +127,7 @@ class Checked(Record, frozen=True):
     # From 0 to 1, or None where nothing was fetched or retrieved to compare with.
     unsupported: float | None = None
     retrieval_match: float | None = None
+    fingerprints: dict[int, str] | None = None  # of its masked values, with their placeholders
 
     @property
     def signals(self) -> tuple[float | None, ...]:

@@ -139,6 +139,7 @@ class CaseView(Record, frozen=True):
     state: State | None  # None while the findings are withheld
     content: Assignment
     findings: Findings | None  # None while they would unblind a review
+    notice: str | None = None  # for the reviewer who has just answered, if their text was masked
 
 
 class CaseFilter(Record, frozen=True):
@@ -208,6 +209,7 @@ class SheetImport(Record, frozen=True):
     unchanged: int
     blank: int
     ignored_columns: tuple[str, ...]
+    masked: int = 0  # rows whose text was masked
 
 
 class AuditedRate(Estimate, frozen=True):
