@@ -6,7 +6,9 @@ import re
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
+from sidecar.model.interaction import Interaction, Message
 from sidecar.model.spans import Attributes
 from sidecar.model.text import clean, without_lone_surrogates
 from sidecar.read.dialects.words import is_hidden
@@ -21,6 +23,10 @@ _encode = msgspec.json.Encoder().encode
 _PYTHON_STRING = re.compile(r"""('[^'\\]*+(?:\\.[^'\\]*+)*+(?:'|\\?\Z)|"[^"\\]*+(?:\\.[^"\\]*+)*+(?:"|\\?\Z))""", re.S)
 _PYTHON_START = re.compile(r"[\[{]+'")
 _JSON_START = re.compile(r"""\s*(\[\s*)*(\{\s*(["']|$)|\[\s*("|$))""")
+_JSON_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.S)
+_OPENS_JSON = re.compile(r'[\s\[]*(?:\{\s*)?"')
+_NEEDS_DECODING = re.compile(r'\\[u/"]')
+_MAX_NESTING = 8
 
 
 def parsed(value: Any) -> Any:
@@ -71,6 +77,63 @@ def structure(value: Any) -> Any:
 def is_cut(value: Any) -> bool:
     """Whether a value that `parsed` left as text began as JSON."""
     return type(value) is str and _JSON_START.match(value[:200]) is not None
+
+
+def decoded(seen: Interaction) -> Interaction:
+    """With real characters in the JSON that its tools and its retrieval gave, and that its tools were given."""
+    changes: dict[str, Any] = {}
+    if seen.contexts and "\\" in "".join(seen.contexts):
+        changes["contexts"] = tuple(map(_readable, seen.contexts))
+    for call in seen.tool_calls:
+        if (call.result and "\\" in call.result) or b"\\\\" in _encode(call.arguments):
+            changes["tool_calls"] = tuple(
+                replace(one, arguments=_readable_arguments(one.arguments), result=one.result and _readable(one.result))
+                for one in seen.tool_calls
+            )
+            break
+    if seen.history and any(turn.role == "tool" and "\\" in turn.content for turn in seen.history):
+        turns = (Message("tool", _readable(turn.content)) if turn.role == "tool" else turn for turn in seen.history)
+        changes["history"] = tuple(turns)
+    return replace(seen, **changes) if changes else seen
+
+
+def _readable(text: str, depth: int = 0) -> str:
+    """JSON with no needless escapes, and JSON inside its strings set free. It may be cut short.
+
+    String by string, so that its layout and its numbers stay as they were written.
+    """
+    if not _NEEDS_DECODING.search(text) or not (_OPENS_JSON.match(text) or type(parsed(text)) is list):
+        return text
+
+    def rewritten(match: re.Match[str]) -> str:
+        if "\\" not in (string := match[0]) or type(value := parsed(string)) is not str or value is string:
+            return string
+        is_key = text[match.end() : match.end() + 1] == ":"
+        if depth < _MAX_NESTING and not is_key and _is_json(value):
+            return _readable(value.strip(), depth + 1)
+        return _encode(clean(value)).decode()
+
+    return text if _PYTHON_START.match(text) else _JSON_STRING.sub(rewritten, text)
+
+
+def _is_json(text: str) -> bool:
+    """Whether a string holds an object or a list, or a string that does."""
+    if not text.lstrip().startswith(("{", "[", '"{', '"[')):
+        return False
+    try:
+        msgspec.json.decode(text, type=msgspec.Raw)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return False
+    return True
+
+
+def _readable_arguments(value: Any) -> Any:
+    """A string stays one, since the tool's schema asks for that."""
+    if type(value) is dict:
+        return {key: _readable_arguments(item) for key, item in value.items()}
+    if type(value) is list:
+        return list(map(_readable_arguments, value))
+    return _readable(value, _MAX_NESTING) if type(value) is str else value
 
 
 def occurs(part: str, text: str) -> bool:
