@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import BinaryIO
 
+from msgspec.structs import replace
+
 from sidecar.golden.columns import COLUMNS, fields_of
 from sidecar.model.errors import UserError
 from sidecar.model.golden import CaseFields, GoldenCase, digest, unflatten, version_of
 from sidecar.read.rows import Note, TableRow, located, log, read_rows
+from sidecar.read.values import decoded
 
 MAX_ROWS = 100_000
 MAX_ID_CHARS = 200
@@ -74,7 +77,8 @@ def new_case(entry: FileCase) -> GoldenCase:
     if fields.get("scores") and "label" not in fields:
         raise ValueError("scores need a label, good or bad, beside them")
     difficulty = "past_failure" if fields.get("label") == "bad" else "typical"
-    return unflatten({"id": entry.id, "service": DEFAULT_SERVICE, "difficulty": difficulty} | fields)
+    case = unflatten({"id": entry.id, "service": DEFAULT_SERVICE, "difficulty": difficulty} | fields)
+    return replace(case, interaction=decoded(case.interaction))
 
 
 def read_cases(file: BinaryIO, name: str) -> list[GoldenCase]:

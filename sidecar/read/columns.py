@@ -16,7 +16,7 @@ from sidecar.read.dialects.payloads import tool_specs, whole_reply
 from sidecar.read.dialects.words import finish_reason
 from sidecar.read.rows import column_name
 from sidecar.read.transcripts import calls_of, split_transcript, turns_of
-from sidecar.read.values import storable, structure
+from sidecar.read.values import decoded, storable, structure
 
 Columns = Mapping[str, tuple[str, ...]]
 
@@ -135,7 +135,7 @@ def fields_of(row: Mapping[str, Any], found: Mapping[str, Cell], *, exact: bool 
 def interaction_of(fields: Mapping[str, Any]) -> Interaction:
     given = {field: value for field, value in fields.items() if value is not None and field != "id"}
     unnamed: dict[str, Any] = {"trace_id": "", "span_id": fields.get("id") or "", "service": ""}
-    return Interaction(**unnamed | given)
+    return decoded(Interaction(**unnamed | given))
 
 
 def _said(value: Any) -> str:

@@ -12,7 +12,7 @@ from sidecar.read.mapping import SpanMapping
 from sidecar.read.steps import RETRIEVAL, Call, Step, history_of
 from sidecar.read.tools import tool_calls
 from sidecar.read.turns import Turn, wrapper_of_answer
-from sidecar.read.values import MAX_TEXT, as_label, as_text
+from sidecar.read.values import MAX_TEXT, as_label, as_text, decoded
 
 MAX_HISTORY = 200
 MAX_CONTEXTS = 1000
@@ -75,7 +75,7 @@ def compose(trace_id: str, turn: Turn, at: int, mapping: SpanMapping) -> Interac
     system = call.system if call.asked_at >= 0 else call.system or turn.calls[0][1].system
     system = as_text(own["system_prompt"]) if "system_prompt" in own else system
     input_tokens, output_tokens = _tokens(turn)
-    return Interaction(
+    seen = Interaction(
         trace_id=trace_id,
         span_id=step.span.span_id,
         service=own.get("service") or as_label(resource.get("service.name")) or "unknown_service",
@@ -111,6 +111,7 @@ def compose(trace_id: str, turn: Turn, at: int, mapping: SpanMapping) -> Interac
         started_at=start / 1e9,
         ended_at=end / 1e9,
     )
+    return decoded(seen)
 
 
 def _error(turn: Turn, step: Step, above: list[Step], answered: bool) -> str | None:
