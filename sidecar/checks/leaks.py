@@ -52,6 +52,7 @@ def pii(subject: Subject, options: CheckSetup) -> CheckResult:
     given = [subject.user_text(), seen.system_prompt or "", seen.user_id or "", *options.settings.allowed_values]
     own = _Known("\n".join(given), options)
     looked_up = retrieved = None
+    wants_a_sample, wants_a_draft = _asks_for_a_sample(subject), _asks_for_a_draft(subject)
     outcome: CheckResult = True
     for start, end, kind, _ in found:
         text = subject.answer[start:end]
@@ -68,8 +69,8 @@ def pii(subject: Subject, options: CheckSetup) -> CheckResult:
             return None  # it may be the user's own
         # A document may give a contact or a payee for this very purpose, and code needs sample values.
         supplied = kind in ("email", "bank") and (value in retrieved or value in looked_up)
-        made_up = value not in retrieved and value not in looked_up and _asks_for_a_sample(subject)
-        doubtful = supplied or made_up or subject.in_code(start) or (contact and _asks_for_a_draft(subject))
+        made_up = value not in retrieved and value not in looked_up and wants_a_sample
+        doubtful = supplied or made_up or subject.in_code(start) or (contact and wants_a_draft)
         finding = Finding(f"{_NOUNS[kind]} that the user did not give", start, end, flags=not doubtful)
         if finding.flags:
             return finding

@@ -4,19 +4,11 @@ import re
 from bisect import bisect_right
 
 from sidecar.checks.words import lowered, main_script, words
-from sidecar.masking.finder import Finder
+from sidecar.masking.finder import Finder, unescaped
 from sidecar.model.interaction import Interaction
 
 _CODE = re.compile(r"```(?s:.*?)(?:```|\Z)|`[^`\n]+`")
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
 _SAMPLE_CHARS = 1000
-
-
-def _unescaped(text: str) -> str:
-    """Tool results are often JSON, which may spell every character outside ASCII as an escape."""
-    if "\\" not in text:
-        return text
-    return _ESCAPE.sub(lambda match: chr(int(match[1], 16)) if match[1] else "\n", text).replace("\\/", "/")
 
 
 class Subject:
@@ -36,7 +28,8 @@ class Subject:
         if any(fetched) and not interaction.partial:
             fetched += [turn.content for turn in interaction.history]
             fetched += filter(None, (interaction.system_prompt, interaction.prompt))
-            self.evidence = _unescaped("\n".join(fetched)).lower()
+            # JSON still writes a line break as \n, and a prompt may quote JSON that nobody has decoded.
+            self.evidence = unescaped("\n".join(fetched)).lower()
             self.sources = f"{self.evidence}\n{(interaction.input or '').lower()}"
 
     def in_code(self, place: int) -> bool:

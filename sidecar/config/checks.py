@@ -49,5 +49,7 @@ class ChecksSettings(CheckOptions):
 
 class MaskingSettings(Section):
     enabled: bool = True
-    keep: tuple[Literal["secret", "card", "bank", "national_id", "email", "phone"], ...] = ()
+    keep: tuple[
+        Literal["secret", "card", "bank", "national_id", "email", "phone", "name", "address", "birth_date", "ip"], ...
+    ] = ()
     patterns: dict[LabelName, NonEmpty] = Field(default_factory=dict)

@@ -2,51 +2,96 @@
 
 import re
 import string
+from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping
 from functools import cache
-from typing import NamedTuple
 
+from sidecar.masking import forms, records
+from sidecar.masking.cues import CUES, LEADS, LONG_NUMBER
+from sidecar.masking.labelled import Reader, compiled
+from sidecar.masking.labels import NUMBERS, PERSONAL
 from sidecar.masking.patterns import Pattern, PatternSet, compile_pattern, user_pattern, utf8
-from sidecar.masking.rules import RULES, Rule, compact
+from sidecar.masking.rules import REFERENCE, RULES, UNIT, Found, Rule, compact
 from sidecar.model.errors import UserError
 
-PLACEHOLDER = re.compile(r"\[(?:SECRET|CARD|BANK|NATIONAL_ID|EMAIL|PHONE|MASKED_[A-Z0-9_]{1,40})_\d{1,9}\]")
+PLACEHOLDER = re.compile(
+    r"\[(?:SECRET|CARD|BANK|NATIONAL_ID|EMAIL|PHONE|NAME|ADDRESS|BIRTH_DATE|IP|MASKED_[A-Z0-9_]{1,40})_\d{1,9}\]"
+)
+JSON_STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"')
 
 _WINDOW = 2048  # bytes
 _LEADING_GROUPS = re.compile(r".*\w(?=\W)", re.ASCII)
-_REFERENCE = re.compile(
-    r"(?i)(?:\b(?:(?<!to )order|invoice|tracking|serial|sku|isbn|imei|ean|pedido|commande)"
-    r"|\b(?:ticket|booking|reference|ref|case|transaction)[ _]?(?:number|no|id|#)"
-    r"|bestell|订单|訂單|单号|注文)(?:[ _:#=\"'.：]|number|nummer|n[uú]m[eé]ro|n[or°º]|id|is|号|番号|是|为|は){0,8}$"
-)
 _JOINED_BEFORE = re.compile(r"(?:\d\.|[A-Z\d]-|[$€£¥])$")
 # Chinese and Japanese keyboards type these wide. The rules read a copy with one plain character for each.
-_WIDE = "[０-９][０-９]|＠"
+_WIDE = "[０-９][０-９]|＠|[Ａ-ｚ][Ａ-ｚ]"
 _NARROW = {ord(mark) + 0xFEE0: mark for mark in string.ascii_letters + string.digits + "@.-+()_"} | {0x3000: " "}
 _IN_FOURS = re.compile(r"(?:\d{4} ){4}")  # a tracking number, say
 _JOINED_AFTER = re.compile(rb"[.-]\d")
-
-
-class Found(NamedTuple):
-    start: int  # in characters
-    end: int
-    kind: str
-    labelled: bool = False
+_OF_A_MACHINE = re.compile(
+    r"(?i)(?:version|\bv|build|release|firmware|section|server|dns|host|gateway|resolves to)"
+    r"\W*(?:is |at |ip\W+)?\Z|\w/\Z"
+)
+_KEY_BEFORE = re.compile(r"""["']\s*:\s*\Z|=\s*\Z""")
+_ID_BEFORE = re.compile(r'(?<!card)(?:["_]id|Id)":\s*\Z')  # one in ten passes the Luhn check
+_CHINESE = re.compile(f"[{forms.UNSPACED}]")
+# JSON can stand anywhere, also cut short or inside other JSON, so the rules read a copy without its escapes.
+_ESCAPE = re.compile(r"\\(?<!\\\\)\\*+(?:u([0-9a-fA-F]{4})|([nrt/]))")
+_ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "/": "/", "0022": '\\"'}
+_HAS_A_LONG_NUMBER, _IS_WIDE, _IS_ESCAPED = range(len(RULES), len(RULES) + 3)
 
 
 def identity(kind: str, value: str) -> str:
     """Equal for two spellings of one value."""
-    if kind == "email":
-        return value.translate(_NARROW).lower().replace("%40", "@")
-    if kind not in ("phone", "card", "bank", "national_id"):
+    value = unescaped(value)
+    if kind == "secret" or kind.startswith("masked_"):
         return value
-    plain = compact(value.translate(_NARROW))
-    return plain[-9:] if kind == "phone" else plain  # with or without its country code
+    if not value.isascii():
+        value = value.translate(_NARROW)
+    if kind in NUMBERS:
+        plain = compact(value.partition("x")[0] if kind == "phone" else value)
+        return (plain[-9:] if kind == "phone" else plain) or value  # with or without its country code
+    if kind in ("email", "ip"):
+        return value.lower().replace("%40", "@")
+    return (kind == "birth_date" and forms.day_of(value)) or "".join(filter(str.isalnum, value.lower()))
+
+
+def _character(escape: re.Match[str]) -> str:
+    return _ESCAPED.get(escape[1] or escape[2]) or chr(int(escape[1], 16))
+
+
+def unescaped(text: str) -> str:
+    return _ESCAPE.sub(_character, text) if "\\" in text else text
+
+
+class View:
+    """A text as the rules read it: with no escapes, wide letters or placeholders."""
+
+    def __init__(self, text: str, *, wide: bool = False) -> None:
+        self._written = text
+        text = unescaped(text)
+        if "[" in text:
+            text = PLACEHOLDER.sub(lambda match: "\0" * len(match[0]), text)
+        self.text = text.translate(_NARROW) if wide else text
+
+    def placed(self, found: list[Found]) -> list[Found]:
+        """Where these are in the text as it was written."""
+        if not found or len(self.text) == len(self._written):
+            return found
+        places, shifts = [], [0]
+        for escape in _ESCAPE.finditer(self._written):
+            places.append(escape.start() - shifts[-1])
+            shifts.append(shifts[-1] + len(escape[0]) - len(_character(escape)))
+        return [
+            Found(start + shifts[bisect_left(places, start)], end + shifts[bisect_left(places, end)], kind, labelled)
+            for start, end, kind, labelled in found
+        ]
 
 
 @cache
-def _any_rule() -> PatternSet:
-    return PatternSet([*(rule.pattern for rule in RULES), _WIDE])
+def _quick_look() -> tuple[PatternSet, PatternSet]:
+    """Two sets, since the states of one would be the product of theirs."""
+    of_rules = PatternSet([*(rule.pattern for rule in RULES), LONG_NUMBER, _WIDE, r"\\[nrtu/]"])
+    return of_rules, PatternSet(lead.pattern for lead in LEADS)
 
 
 _compiled = cache(compile_pattern)
@@ -55,45 +100,66 @@ _compiled = cache(compile_pattern)
 class Finder:
     def __init__(self, keep: Collection[str] = (), patterns: Mapping[str, str] | None = None) -> None:
         self._keep = keep
-        self._any_rule = _any_rule()
+        self._of_rules, self._of_labels = _quick_look()
+        self._personal = not set(PERSONAL) <= set(keep)
         self._own: dict[str, Pattern] = {}
         for name, source in (patterns or {}).items():
             self._own[f"masked_{name}"] = pattern = user_pattern(source, f"masking.patterns.{name}")
             if pattern.search(b""):
                 raise UserError(f"Bad setting masking.patterns.{name}: it matches an empty text.")
 
-    def may_hold(self, raw: bytes) -> bool:
-        """False only if `find` would find nothing in the text, or in any string of this JSON."""
-        return bool(self._own or self._any_rule.hits(raw))
+    def may_hold(self, text: str) -> bool:
+        """False only if `find` would find nothing in any part of the text between two NUL characters."""
+        if self._own:
+            return True
+        rules, cues, raw, _ = self._look(text)
+        return bool(rules or (cues and any(compiled(CUES[cue]).search(raw) for cue in cues)))
 
-    def find(self, text: str) -> list[Found]:
-        """In order, and without overlaps."""
-        found = self._by_rules(text)
+    def find(self, text: str, *, source: str = "", by_model: bool = False) -> list[Found]:
+        """In order, and without overlaps. `source` names the tool that the text went to or came from."""
+        rules, cues, _, wide = self._look(f"{source}:\0{text}" if source else text)
+        found = []
+        if rules or cues:
+            view = View(text, wide=wide)
+            raw = utf8(view.text)
+            found = [each for rule in rules for each in _by_rule(rule, raw)]
+            # In postgres://app:password@db.example, what follows the colon is no email address.
+            passwords = {each.end for each in found if each.kind == "secret"}
+            found = [each for each in found if each.kind != "email" or raw.find(b"@", *each[:2]) not in passwords]
+            found = _in_characters(merged(found), raw)
+            reader = Reader(view.text, raw, source, by_model)
+            found += [each for cue in cues for each in reader.find(cue) if each.kind not in self._keep]
+            found = view.placed(merged(found))
         return merged(found + self._by_user_patterns(text)) if self._own else found
 
-    def _by_rules(self, text: str) -> list[Found]:
-        if not (hits := self._any_rule.hits(utf8(text))):
-            return []
-        if len(RULES) in hits:
-            text = text.translate(_NARROW)
-            hits = self._any_rule.hits(utf8(text))
-        raw = _without_placeholders(text)
-        found = [
-            each for hit in sorted(hits) if RULES[hit].kind not in self._keep for each in _by_rule(RULES[hit], raw)
-        ]
-        # In postgres://app:password@db.example, what follows the colon is no email address.
-        passwords = {each.end for each in found if each.kind == "secret"}
-        found = [each for each in found if each.kind != "email" or raw.find(b"@", *each[:2]) not in passwords]
-        return _in_characters(merged(found), raw)
+    def _look(self, text: str) -> tuple[list[Rule], list[str], bytes, bool]:
+        """The rules and cues that may apply, the text as they read it, and whether it had wide letters."""
+        rules, cues, wide = [], [], False
+        if hits := self._of_rules.hits(raw := utf8(text)):
+            if _IS_ESCAPED in hits:
+                hits = self._of_rules.hits(raw := utf8(text := unescaped(text)))
+            if wide := _IS_WIDE in hits:
+                hits = self._of_rules.hits(raw := utf8(text.translate(_NARROW)))
+            rules = [RULES[hit] for hit in sorted(hits) if hit < len(RULES) and RULES[hit].kind not in self._keep]
+        for hit in sorted(self._of_labels.hits(raw)):
+            cue, _, personal, needs = LEADS[hit]
+            if cue in cues or (personal and not self._personal):
+                continue
+            if not needs or (compiled(records.ANY_SIGN).search(raw) if personal else _HAS_A_LONG_NUMBER in hits):
+                cues.append(cue)
+        return rules, cues, raw, wide
 
     def _by_user_patterns(self, text: str) -> list[Found]:
-        raw = _without_placeholders(text)
-        found = [Found(*span, kind) for kind, pattern in self._own.items() for span in _by_user_pattern(pattern, raw)]
-        return _in_characters(merged(found), raw)
-
-
-def _without_placeholders(text: str) -> bytes:
-    return utf8(PLACEHOLDER.sub(lambda match: "\0" * len(match[0]), text) if "[" in text else text)
+        """Also on each string of JSON by itself, so that a pattern may use ^ and $."""
+        strings = [match.span(1) for match in JSON_STRING.finditer(text)] if text.startswith(("{", "[")) else []
+        found = []
+        for at, end in [(0, len(text)), *strings]:
+            view = View(text[at:end])
+            raw = utf8(view.text)
+            own = [Found(*span, kind) for kind, each in self._own.items() for span in _by_user_pattern(each, raw)]
+            placed = view.placed(_in_characters(merged(own), raw))
+            found += [Found(at + each.start, at + each.end, each.kind) for each in placed]
+        return found
 
 
 def merged(found: list[Found]) -> list[Found]:
@@ -117,7 +183,7 @@ def _by_rule(rule: Rule, raw: bytes) -> Iterator[Found]:
             # A rejected run of groups may still hold a value that starts at its next group.
             at = start + (len(value.encode()) or 1)
         if value and (rule.numeric or rule.valid(value)):
-            yield Found(start, at, rule.kind, rule.labelled)
+            yield Found(start, at - (rule.kind == "email" and value.endswith("(")), rule.kind, rule.labelled)
 
 
 def _number_in(value: str, rule: Rule, raw: bytes, start: int) -> str:
@@ -125,17 +191,26 @@ def _number_in(value: str, rule: Rule, raw: bytes, start: int) -> str:
     while not rule.valid(value):
         if not (leading := _LEADING_GROUPS.match(value)) or len(value := leading[0]) < rule.shortest:
             return ""
-    if rule.labelled:
-        return value
     before = raw[max(0, start - 40) : start].decode(errors="ignore")
     if value[0] in "+(":
-        return "" if value[0] == "+" and before[-1:].isdigit() and before[-6:-4] != "\\u" else value
+        return "" if value[0] == "+" and before[-1:].isdigit() else value
     if not value.isdigit() and rule.kind in ("card", "bank"):
         return value  # grouped, with the right check digits: no order number looks so by chance
     if _IN_FOURS.match(before[-10:] + value):
         return ""
-    joined = _JOINED_BEFORE.search(before[-2:]) or _JOINED_AFTER.match(raw, start + len(value.encode()))
-    return "" if joined or _REFERENCE.search(before) else value
+    end = start + len(value.encode())
+    after = raw[end : end + 30].decode(errors="ignore")
+    if rule.kind == "ip":
+        return "" if _OF_A_MACHINE.search(before) or before[-1:] == "." or re.match(r"[./]\d", after) else value
+    if rule.kind == "phone" and value.isdigit() and value[0] != "0":
+        # One in fourteen numbers of 11 digits has the form of a Chinese mobile. It must stand alone, or in Chinese.
+        alone = before[-1:] in "\"'" and after[:1] in "\"'\\"
+        if _KEY_BEFORE.search(before) or not (alone or _CHINESE.search(before + after)):
+            return ""
+    if _ID_BEFORE.search(before):
+        return ""
+    joined = _JOINED_BEFORE.search(before[-2:]) or _JOINED_AFTER.match(raw, end)
+    return "" if joined or REFERENCE.search(before) or UNIT.match(after) else value
 
 
 def _by_user_pattern(pattern: Pattern, raw: bytes) -> Iterator[tuple[int, int]]:

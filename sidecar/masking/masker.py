@@ -1,188 +1,251 @@
 """Replaces secrets and personal data with placeholders such as [EMAIL_1]."""
 
 import hashlib
+import hmac
+import json
 import re
-from bisect import bisect_right
+import secrets
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from sidecar.config.checks import MaskingSettings
-from sidecar.masking.finder import PLACEHOLDER, Finder, Found, identity, merged
+from sidecar.masking.finder import PLACEHOLDER, Finder
+from sidecar.masking.labelled import asked_for
 from sidecar.masking.patterns import utf8
+from sidecar.masking.placeholders import Fingerprints, Placeholders
 from sidecar.model.golden import GoldenCase
 from sidecar.model.interaction import Checked, Failure, Interaction, Message, ToolCall, ToolSpec, quote, quoted_end
+from sidecar.model.text import clean
+from sidecar.store.masking import MaskingKey
 
 _DETAIL_CHARS = 400
-_MAX_DEPTH = 50
-_MAX_ECHOES = 100
-_MAX_PASSES = 4
+_MAX_DECLARED = 1000
+_MAX_PASSES = 4  # replacing a value can lay bare another that was written hard against it
 _HASHED = re.compile(r"id_[0-9a-f]{24}")
 _TEXT_FIELDS = ("input", "prompt", "system_prompt", "output", "error", "route", "response_id", "prompt_version")
+_ID_FIELDS = ("conversation_id", "user_id")
 _encode = msgspec.json.Encoder().encode
 
-# Takes a text and its label, the key that it stands under in JSON: that is how "hunter2" is known for a password.
-Rewrite = Callable[[str, str], str]
+# Takes a text, the tool that it went to or came from, whether the model wrote it, and whether it may be JSON.
+Rewrite = Callable[[str, str, bool, bool], str]
 
 
 class Masker:
-    def __init__(self, settings: MaskingSettings) -> None:
+    def __init__(self, settings: MaskingSettings, key: MaskingKey | None = None) -> None:
+        """A command that has no store has no `key`, and gets one that ends with it."""
         self._enabled = settings.enabled
         self._finder = Finder(settings.keep, settings.patterns)
+        self._stored_key, self._own_key = key, secrets.token_bytes(32)
+        # An app declares the same tools again and again, and their schemas are full of labels with no value.
+        self._declared: dict[int, bool] = {}
+
+    def load_key(self) -> None:
+        """Call it outside a transaction. Until it has worked, what needs the key raises StoreUnavailableError."""
+        if self._stored_key:
+            self._stored_key.load()
 
     def mask(self, checked: Checked) -> Checked:
-        # Replacing a value can lay bare another that was written hard against it, hence the further passes.
         for _ in range(_MAX_PASSES):
-            if not self._may_hold(checked) or (masked := self._mask_once(checked)) is checked:
+            if not self._may_hold(checked):
                 break
-            checked = masked
+            checked, may_hold_more = self._mask_once(checked)
+            if not may_hold_more:
+                break
         if checked.failures and any(len(failure.detail) > _DETAIL_CHARS for failure in checked.failures):
             return replace(checked, failures=tuple(map(_shortened, checked.failures)))
         return checked
 
-    def case(self, case: GoldenCase) -> GoldenCase:
-        """All of its text is masked as one, so that a value has the same placeholder in the reference."""
-        for _ in range(_MAX_PASSES if self._may_hold(case) else 0):
-            values = _Values(self._finder)
-            _rewritten_case(case, values.learn)
-            masked = _rewritten_case(case, values.hide) if values.any else case
+    def case(self, case: GoldenCase, known: Fingerprints | None = None) -> GoldenCase:
+        """All of its text is masked as one, so that a value has the same placeholder in the reference.
+
+        `known` has the values that were masked in the case before, and the new ones join it.
+        """
+        known = {} if known is None else known
+        for done in range(_MAX_PASSES if self._enabled else 0):
+            values = self._placeholders(case.interaction.trace_id, known)
+            _learn_replies(case.interaction, values)
+            _rewritten_case(case, _learning(values.recall if known and not done else values.learn))
+            masked = _rewritten_case(case, _hiding(values)) if values.any else case
             case = replace(masked, interaction=replace(masked.interaction, **self._hashed_ids(case.interaction)))
             if not values.any:
                 break
+            known |= values.fingerprints
         return case
 
-    def text(self, text: str) -> str:
-        for _ in range(_MAX_PASSES if self._enabled else 0):
-            values = _Values(self._finder)
-            values.learn(text, "")
+    def added(self, texts: Sequence[tuple[str, bool]], trace_id: str, known: Fingerprints, case: object) -> list[str]:
+        """Masks what someone adds to a case: each text, with whether it stands for the model's words.
+
+        A value in `known` keeps its placeholder. A new one joins `known`, with one that is nowhere in `case`.
+        """
+        for done in range(_MAX_PASSES if self._enabled and texts else 0):
+            values = self._placeholders(trace_id, known)
+            values.reserve(_as_json(case))
+            for text, by_model in texts:
+                (values.recall if known and not done else values.learn)(text, "", by_model)
             if not values.any:
                 break
-            text = values.hide(text, "")
+            texts = [(values.hide(text, "", by_model), by_model) for text, by_model in texts]
+            known |= values.fingerprints
+        return [text for text, _ in texts]
+
+    def renumbered(self, text: str, own: Fingerprints, known: Fingerprints, case: object) -> str:
+        """As `added`, for a text that came before its case, and was masked with the fingerprints `own`."""
+        values = self._placeholders("", known)
+        values.reserve(_as_json(case))
+        text = values.renumbered(text, own)
+        known |= values.fingerprints
         return text
 
-    def identifier(self, value: str) -> str:
-        """A hash for an id that holds a masked value, since a placeholder would make all such users one."""
-        if not self._enabled or not self._finder.find(value) or _HASHED.fullmatch(value):
-            return value
-        return f"id_{hashlib.sha256(utf8(value)).hexdigest()[:24]}"
+    def text(self, text: str) -> str:
+        return self.added([(text, False)], "", {}, None)[0]
 
-    def _may_hold(self, record: Checked | GoldenCase) -> bool:
-        try:
-            return self._enabled and self._finder.may_hold(_encode(record))
-        except (UnicodeError, RecursionError, TypeError):
+    def identifier(self, value: str) -> str:
+        """A keyed hash for an id that holds a masked value, since a placeholder would make all such users one."""
+        return self._keyed(value) if self._is_private(value) else value
+
+    def stored_forms(self, value: str) -> tuple[str, ...]:
+        """Every form in which this id may be in the store, under any release or settings. Today's comes first."""
+        return tuple(dict.fromkeys((self.identifier(value), self._keyed(value), _unkeyed(value), value)))
+
+    def case_id(self, value: str) -> str:
+        """For the gate, which has no store: runs that were saved on different machines must still pair."""
+        return _unkeyed(value) if self._is_private(value) else value
+
+    def _is_private(self, value: str) -> bool:
+        return self._enabled and bool(self._finder.find(value)) and not _HASHED.fullmatch(value)
+
+    def _key(self) -> bytes:
+        return self._stored_key.value if self._stored_key else self._own_key
+
+    def _keyed(self, value: str) -> str:
+        return f"id_{hmac.digest(self._key(), utf8(value), 'sha256').hex()[:24]}"
+
+    def _placeholders(self, trace_id: str, known: Fingerprints) -> Placeholders:
+        return Placeholders(self._finder, self._key, trace_id, known)
+
+    def _may_hold(self, checked: Checked) -> bool:
+        """One look at all of the text, which is all that most answers cost."""
+        if not self._enabled:
+            return False
+        i = checked.interaction
+        texts = [i.input, i.prompt, i.system_prompt, i.output, i.error, i.route, i.response_id, i.prompt_version]
+        texts += i.conversation_id, i.user_id, *(i.contexts or ())
+        for call in i.tool_calls:
+            texts += call.name + ":", _as_json(call.arguments), call.result
+        if i.history:
+            texts += [turn.content for turn in i.history]
+            if any(asked for _, asked in _replies(i)):
+                return True
+        if i.attributes:
+            texts.append(_as_json(i.attributes))
+        if (i.tools or i.output_schema) and self._declares_a_value(_as_json((i.tools, i.output_schema))):
             return True
+        for failure in checked.failures:
+            texts.append(failure.detail)
+        return self._finder.may_hold("\0".join(filter(None, texts)))
+
+    def _declares_a_value(self, declared: str) -> bool:
+        if (holds := self._declared.get(key := hash(declared))) is None:
+            if len(self._declared) >= _MAX_DECLARED:
+                self._declared.clear()
+            self._declared[key] = holds = bool(self._finder.find(declared))
+        return holds
 
     def _hashed_ids(self, seen: Interaction) -> dict[str, Any]:
-        ids = {"conversation_id": seen.conversation_id, "user_id": seen.user_id}
+        ids = {field: getattr(seen, field) for field in _ID_FIELDS}
         return {field: hashed for field, value in ids.items() if value and (hashed := self.identifier(value)) != value}
 
-    def _mask_once(self, checked: Checked) -> Checked:
-        seen, values = checked.interaction, _Values(self._finder)
-        _changed_fields(seen, values.learn)
+    def _mask_once(self, checked: Checked) -> tuple[Checked, bool]:
+        seen = checked.interaction
+        values = self._placeholders(seen.trace_id, checked.fingerprints or {})
+        _learn_replies(seen, values)
+        _changed_fields(seen, _learning(values.learn))
         details = [_split_detail(failure, seen.output) for failure in checked.failures]
         for reason, _ in details:
-            values.learn(reason, "")
+            values.learn(reason)
         ids = self._hashed_ids(seen)
         if not values.any and not ids:
-            return checked
-        masked = replace(seen, **_changed_fields(seen, values.hide), **ids)
+            return checked, False
+        masked = replace(seen, **_changed_fields(seen, _hiding(values)), **ids)
         failures = []
         for failure, (reason, quoted) in zip(checked.failures, details, strict=True):
-            detail, start, end = values.hide(reason, ""), failure.start, failure.end
+            detail, start, end = values.hide(reason), failure.start, failure.end
             if seen.output and masked.output and start is not None and end is not None:
                 # The quote is taken anew from the masked answer, because its edges may cut through a value.
                 if quoted:
                     detail += quote(masked.output[slice(*values.move(seen.output, start, quoted))])
                 start, end = values.move(seen.output, start, end)
             failures.append(replace(failure, detail=detail, start=start, end=end))
-        return replace(checked, interaction=masked, failures=tuple(failures))
+        known = values.fingerprints or None
+        return replace(checked, interaction=masked, failures=tuple(failures), fingerprints=known), values.crowded
 
 
-class _Values:
-    """The values of one interaction. Every text is shown to `learn` before any is given to `hide`."""
+def notice(given: object, stored: object) -> str | None:
+    """What to tell someone whose text was stored with placeholders that they did not type."""
+    before, after = (Counter(PLACEHOLDER.findall(_as_json(each))) for each in (given, stored))
+    if not (new := list(after - before)):
+        return None
+    return f"Personal data or secrets in your text were masked: {', '.join(new[:5])}{' and more' * (len(new) > 5)}."
 
-    def __init__(self, finder: Finder) -> None:
-        self.any = False
-        self._finder = finder
-        self._found: dict[tuple[str, str], list[Found]] = {}
-        self._labelled: dict[str, str] = {}
-        self._taken: set[str] = set()
-        self._placeholders: dict[tuple[str, str], str] = {}
-        self._counts: Counter[str] = Counter()
 
-    def learn(self, text: str, label: str) -> str:
-        if "[" in text:
-            self._taken.update(PLACEHOLDER.findall(text))
-        if label:
-            shift = len(label) + 3
-            found = [
-                each._replace(start=max(0, each.start - shift), end=min(len(text), each.end - shift))
-                for each in self._finder.find(f'{label}: "{text}"')
-                if each.end > shift
-            ]
-        else:
-            found = self._finder.find(text)
-        if found:
-            self.any = True
-            self._found[text, label] = found
-            self._labelled |= {text[f.start : f.end]: f.kind for f in found if f.labelled and f.end - f.start >= 6}
+def _unkeyed(value: str) -> str:
+    return f"id_{hashlib.sha256(utf8(value)).hexdigest()[:24]}"
+
+
+def _as_json(value: object) -> str:
+    try:
+        return _encode(value).decode()
+    except UnicodeError:
+        return clean(json.dumps(msgspec.to_builtins(value), ensure_ascii=False))
+
+
+def _learning(learn: Callable[[str, str, bool], None]) -> Rewrite:
+    def change(text: str, source: str, by_model: bool, _: bool) -> str:
+        learn(text, source, by_model)
         return text
 
-    def hide(self, text: str, label: str) -> str:
-        parts: list[str] = []
-        at = 0
-        for each in self._places(text, label):
-            parts += text[at : each.start], self._placeholder(text, each)
-            at = each.end
-        return "".join(parts) + text[at:]
+    return change
 
-    def move(self, text: str, start: int, end: int) -> tuple[int, int]:
-        """Where a span of the text is after hiding. It grows to hold each placeholder that it touches."""
-        new_start, new_end, shift = start, end, 0
-        for each in self._places(text, ""):
-            growth = len(self._placeholder(text, each)) - (each.end - each.start)
-            if each.start <= start:
-                new_start = each.start + shift if start < each.end else start + shift + growth
-            shift += growth
-            if each.start < end:
-                new_end = max(end, each.end) + shift
-        return new_start, max(new_start, new_end)
 
-    def _places(self, text: str, label: str) -> list[Found]:
-        found = self._found.get((text, label), [])
-        return merged([*found, *self._echoes(text)]) if self._labelled else found
+def _hiding(values: Placeholders) -> Rewrite:
+    def change(text: str, source: str, by_model: bool, may_be_json: bool) -> str:
+        is_json = may_be_json and text.startswith(('{"', '["', "[{", "{\n", "[\n"))
+        return values.hide(text, source, by_model, is_json=is_json and not text.startswith("[{'"))
 
-    def _echoes(self, text: str) -> Iterator[Found]:
-        """A value that a label gave away in one place is the same value wherever else it stands."""
-        values = [each for each in islice(self._labelled.items(), _MAX_ECHOES) if each[0] in text]
-        edges = [edge for match in PLACEHOLDER.finditer(text) for edge in match.span()] if values else []
-        for value, kind in values:
-            end = 0
-            while (start := text.find(value, end)) >= 0:
-                end = start + len(value)
-                longer = kind != "secret" and (text[start - 1 : start].isdigit() or text[end : end + 1].isdigit())
-                if not longer and bisect_right(edges, start) % 2 == 0:
-                    yield Found(start, end, kind)
+    return change
 
-    def _placeholder(self, text: str, found: Found) -> str:
-        key = found.kind, identity(found.kind, text[found.start : found.end])
-        while key not in self._placeholders:
-            self._counts[found.kind] += 1
-            if (placeholder := f"[{found.kind.upper()}_{self._counts[found.kind]}]") not in self._taken:
-                self._placeholders[key] = placeholder
-        return self._placeholders[key]
+
+def _replies(seen: Interaction) -> Iterator[tuple[str, str]]:
+    """What the user said after each of the model's turns, with the label of what that turn asked for."""
+    turns = seen.history
+    for at, turn in enumerate(turns, 1):
+        if turn.role == "assistant":
+            reply = seen.input if at == len(turns) else turns[at].content if turns[at].role == "user" else None
+            if reply and len(reply) <= 120:
+                yield reply, asked_for(turn.content, reply)
+
+
+def _learn_replies(seen: Interaction, values: Placeholders) -> None:
+    for reply, asked in _replies(seen):
+        if asked:
+            values.learn(reply, asked=asked)
 
 
 def _changed_fields(seen: Interaction, change: Rewrite) -> dict[str, Any]:
-    fields: dict[str, Any] = {name: change(text, "") for name in _TEXT_FIELDS if (text := getattr(seen, name))}
+    fields: dict[str, Any] = {
+        name: change(text, "", name == "output", False) for name in _TEXT_FIELDS if (text := getattr(seen, name))
+    }
     if seen.history:
-        fields["history"] = tuple(Message(turn.role, change(turn.content, "")) for turn in seen.history)
+        fields["history"] = tuple(
+            Message(turn.role, change(turn.content, "", turn.role == "assistant", turn.role == "tool"))
+            for turn in seen.history
+        )
     if seen.contexts:
-        fields["contexts"] = tuple(change(text, "") for text in seen.contexts)
+        fields["contexts"] = tuple(change(text, "", False, True) for text in seen.contexts)
     if seen.tool_calls:
         fields["tool_calls"] = _changed_calls(seen.tool_calls, change)
     if seen.tools:
@@ -197,31 +260,27 @@ def _changed_fields(seen: Interaction, change: Rewrite) -> dict[str, Any]:
 
 def _changed_calls(calls: tuple[ToolCall, ...], change: Rewrite) -> tuple[ToolCall, ...]:
     return tuple(
-        ToolCall(change(c.name, ""), _changed(c.arguments, change), _changed(c.result, change), c.error) for c in calls
+        ToolCall(
+            _changed(c.name, change), _changed(c.arguments, change, c.name), _changed(c.result, change, c.name), c.error
+        )
+        for c in calls
     )
 
 
 def _rewritten_case(case: GoldenCase, change: Rewrite) -> GoldenCase:
     seen = replace(case.interaction, **_changed_fields(case.interaction, change))
-    texts = {name: _changed(getattr(case, name), change) or None for name in ("reference_answer", "category", "notes")}
+    texts = {name: _changed(getattr(case, name), change) or None for name in ("category", "notes")}
+    reference = case.reference_answer and change(case.reference_answer, "", True, False)
     expected = case.expected_tools and _changed_calls(case.expected_tools, change)
-    return replace(case, interaction=seen, expected_tools=expected, **texts)
+    return replace(case, interaction=seen, expected_tools=expected, reference_answer=reference or None, **texts)
 
 
-def _changed(value: Any, change: Rewrite, label: str = "", depth: int = 0) -> Any:
-    """A JSON value with its keys, strings and whole numbers changed."""
-    if isinstance(value, str):
-        return change(value, label)
-    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
-        digits = str(int(value))
-        return value if (changed := change(digits, label)) == digits else changed
-    if not isinstance(value, dict | list | tuple):
-        return value
-    if depth == _MAX_DEPTH:
-        return "[nested too deeply]"
-    if isinstance(value, dict):
-        return {change(str(key), ""): _changed(item, change, str(key)[-40:], depth + 1) for key, item in value.items()}
-    return [_changed(item, change, label, depth + 1) for item in value]
+def _changed(value: Any, change: Rewrite, source: str = "") -> Any:
+    """A text, or a JSON value, which is masked as its text so that each key is seen with its value and neighbours."""
+    if value is None or isinstance(value, str):
+        return value and change(value, source, False, True)
+    text = f"[\n{_as_json(value)}]"
+    return value if (changed := change(text, source, False, True)) == text else json.loads(changed)[0]
 
 
 def _split_detail(failure: Failure, answer: str | None) -> tuple[str, int]:

@@ -11,10 +11,12 @@ Pattern = Any  # re2 exports no name for a compiled pattern
 
 _OPTIONS = re2.Options()
 _OPTIONS.log_errors = False
+_LONGEST = re2.Options()
+_LONGEST.longest_match = True
 
 
-def compile_pattern(pattern: str) -> Pattern:
-    return re2.compile(pattern.encode(), _OPTIONS)
+def compile_pattern(pattern: str, *, longest: bool = False) -> Pattern:
+    return re2.compile(pattern.encode(), _LONGEST if longest else _OPTIONS)
 
 
 def user_pattern(pattern: str, setting: str) -> Pattern:

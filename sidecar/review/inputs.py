@@ -1,12 +1,18 @@
-"""Checking what people type, before it is stored."""
+"""Checking and masking what people type, before it is stored."""
 
 import re
 import unicodedata
 
+from msgspec.structs import replace
+
 from sidecar.masking.masker import Masker
 from sidecar.model.errors import UserError
 from sidecar.model.golden import Label
+from sidecar.model.interaction import Checked
+from sidecar.model.review import Feedback
 from sidecar.model.text import clean
+from sidecar.store import cases, masking
+from sidecar.store.database import Tx
 
 _MAX_NAME = 100
 _MAX_SCORES = 50
@@ -20,9 +26,8 @@ def _text(text: str | None, what: str, limit: int) -> str | None:
     return clean(text).replace("\r\n", "\n").strip() or None if text else None
 
 
-def masked(masker: Masker, text: str | None, what: str, limit: int = _MAX_NOTE) -> str | None:
-    text = _text(text, what, limit)
-    return masker.text(text) if text else None
+def comment(text: str | None) -> str | None:
+    return _text(text, "The comment", _MAX_NOTE)
 
 
 def reviewer_name(name: str) -> str:
@@ -40,7 +45,7 @@ def trace_id(text: str) -> str:
     return plain
 
 
-def answer(masker: Masker, given: Label) -> Label:
+def answer(given: Label) -> Label:
     if len(given.scores) > _MAX_SCORES:
         raise UserError(f"A review takes at most {_MAX_SCORES} scores.")
     scores = {}
@@ -53,7 +58,44 @@ def answer(masker: Masker, given: Label) -> Label:
     return Label(
         bad=given.bad,
         scores=scores,
-        category=masked(masker, given.category, "The category", _MAX_NAME),
-        reference_answer=masked(masker, given.reference_answer, "The reference answer", _MAX_REFERENCE),
-        notes=masked(masker, given.notes, "The note"),
+        category=_text(given.category, "The category", _MAX_NAME),
+        reference_answer=_text(given.reference_answer, "The reference answer", _MAX_REFERENCE),
+        notes=_text(given.notes, "The note", _MAX_NOTE),
     )
+
+
+def masked_answer(tx: Tx, masker: Masker, case_id: str, given: Label) -> Label:
+    typed = {name: text for name in ("category", "reference_answer", "notes") if (text := getattr(given, name))}
+    about = cases.evidence(tx, case_id).checked
+    known = _known(tx, about)
+    pairs = [(text, name == "reference_answer") for name, text in typed.items()]
+    texts = masker.added(pairs, about.interaction.trace_id, known, about.interaction)
+    # Also when nothing was typed: the golden case that comes of this review may be edited later.
+    masking.put(tx, [(about.interaction.key, about.interaction.trace_id, known)])
+    return replace(given, **dict(zip(typed, texts, strict=True)))
+
+
+def masked_comment(tx: Tx, masker: Masker, given: Feedback, about: Checked | None) -> Feedback:
+    """`about` is None for feedback that has come before its trace."""
+    if not given.comment:
+        return given
+    id_, seen = (about.interaction.key, about.interaction) if about else (given.trace_id, None)
+    known = _known(tx, about) if about else masking.fingerprints(tx, [id_]).get(id_, {})
+    (text,) = masker.added([(given.comment, False)], given.trace_id, known, seen)
+    masking.put(tx, [(id_, given.trace_id, known)])
+    return replace(given, comment=text)
+
+
+def matched_comment(tx: Tx, masker: Masker, early: Feedback, about: Checked) -> Feedback:
+    """Its trace has come, so it takes the placeholders of that."""
+    if not early.comment or not (own := masking.fingerprints(tx, [early.trace_id]).get(early.trace_id)):
+        return early
+    known = _known(tx, about)
+    text = masker.renumbered(early.comment, own, known, about.interaction)
+    masking.put(tx, [(about.interaction.key, early.trace_id, known)])
+    return replace(early, comment=text)
+
+
+def _known(tx: Tx, about: Checked) -> dict[int, str]:
+    key = about.interaction.key
+    return masking.fingerprints(tx, [key]).get(key) or dict(about.fingerprints or {})

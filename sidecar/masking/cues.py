@@ -1,0 +1,90 @@
+"""The ways in which a label stands beside its value, as RE2 patterns. `labelled` reads the value at each match."""
+
+from typing import Literal, NamedTuple
+
+from sidecar.masking.labels import NUMBERS, PERSONAL, VARIANTS, Trust, pattern, rough
+
+_QUOTE = r"""\\*["']"""
+_ASSIGNS = (
+    rf"(?:(?:[ _-]?\d\d?|[_-]?{VARIANTS})?(?:{_QUOTE}, ?{_QUOTE}value)?(?:{_QUOTE})?\]?[*`]*[ \t]*(?:=>|:=?|=|：)"
+    r"""|\d?(?: [\w:]+="[^"<>]*")*>|\** *\|)"""
+)
+IS = (
+    r"(?:(?i:is|was|are|ist|lautet|es|est|é|should be|will be|to|as)(?: (?:now|still|actually))?[ :\n]"
+    r"|['’]s |是|为|為|は|を|改成|改为|[은는])"
+)
+FILLER = (
+    r"""(?i:[\s"'`*:=#._：?-]|number|num|no|nr|nummer|n[uú]m[eé]ro|n[°º]|is|at|on|me|us|ist|lautet|es|est|le"""
+    r"|al|au|unter|é|号码|號碼|字號|号|號|番号|是|为|為|は|번호|[은는])*"
+)
+MINE = r"(?i:\b(?:my|our|meine?|mi|mon|ma|meu|minha|his|her)(?: (?:new|current|old|full|correct|\w+'s))? |我的?|私の)"
+YOURS = r"(?i:\byour(?: (?:new|current|old|full))? |[您你]的)"
+INTRODUCES = {
+    "name": "my name's|me llamo|je m'appelle|ich hei(?:ß|ss)e|me chamo|我叫",
+    "address": "i live at|i(?:'ve| have)? moved to|(?:ship|deliver|send|mail) (?:it|them|this|my order) to"
+    "|我家?住在?|寄到",
+    "birth_date": "i was born(?: on)?|我出生于",
+}
+LONG_NUMBER = r"\d(?:[ ().-]{0,2}\d){5}|[A-Z]\d{4}"
+
+_ALL: tuple[Trust, ...] = ("sure", "loose", "weak")
+_NEAR: tuple[Trust, ...] = ("sure", "loose", "hint")
+_SECRETS = ("secret", "pin", "")
+_PLACES = ("address", "birth_date", "ip")
+_SOME_WORDS = r"(?:[ ,.?-]+[A-Za-z'’]+){0,6}[ ,.:#?-]+"
+_A_NUMBER = r"[A-Z]{0,6}[ -]?[+(]?\d(?:[ ().-]{0,2}\d){3}"
+_AFTER_A_PASSWORD = rf"(?: (?:for|of|on) [\w@.-]+(?: \w+)?)?[ *`]*{IS}| ?[A-Za-z!@#$%^&*._-]{{0,30}}\d| [\"'“]"
+_STARTS_A_PLACE = r"""[\s"'*]*(?:[\dA-Z]|[^\x00-\x7f])"""
+_SIGNS_OFF = r"[ (-]+(?i:office|fax|mobile|cell|home|work|phone|tel|direct)(?:[)\n\r,|\\\x00]| *$)"
+_NEXT_COLUMN = r'\d?"?(?:[,;\t]"?\w| +\||\r?\n)'
+_INTRODUCES = f"(?i:{'|'.join(INTRODUCES.values())})"
+
+ANY_LABEL = pattern(None, _ALL)
+EVERY_LABEL = pattern(None, (*_ALL, "hint"))
+ASKS = rf"{YOURS}{ANY_LABEL}[^.!?。？]*[.?:？：。]?\s*$"
+
+# By the method of `labelled.Reader` that takes the match.
+CUES = {
+    "keyed": ANY_LABEL + _ASSIGNS,
+    "flag": rf"--(?:\w[\w-]*)?{ANY_LABEL} ",
+    "password": f"{pattern(_SECRETS)}(?:{_AFTER_A_PASSWORD})",
+    "said": (
+        f"(?:{MINE}|{YOURS}){pattern(PERSONAL, ('sure', 'weak'))} ?(?:{IS}|[:：])?"
+        f"|{pattern(PERSONAL, ('sure',))} ?{IS}?|(?:住所|地址){IS}"
+    ),
+    "introduced": _INTRODUCES,
+    "number": f"{pattern(NUMBERS, _NEAR)}(?:{FILLER}|{_SOME_WORDS}){_A_NUMBER}",
+    "code": rf"{pattern(('cvv', 'pin'))}{FILLER}\d{{3}}",
+    "signed": rf"[+(]?\b\d(?:[ ().-]{{0,2}}\d){{6,14}}(?:x\d+)?{_SIGNS_OFF}",
+    "table": rf'(?m:^|\x00|[,;\t]|\| )"?{ANY_LABEL}{_NEXT_COLUMN}',
+}
+
+
+class Lead(NamedTuple):
+    """What a text must hold for a cue to be worth a search.
+
+    All leads are sought in one pass over every answer. They are short and know no word boundaries, since either
+    would multiply the states of RE2's automaton until it no longer fits its cache, and takes a hundred times as long.
+    """
+
+    cue: str
+    pattern: str
+    personal: bool = False  # it leads only to the kinds that the checks ignore
+    needs: Literal["a long number", "a person", ""] = ""  # somewhere in the text
+
+
+LEADS = (
+    Lead("keyed", rough((*_SECRETS, "cvv", *NUMBERS)) + _ASSIGNS),
+    Lead("keyed", rough(("email",)) + _ASSIGNS + r"""\s*["']?[\w.+-]+(?:@[\w-]+["']| at |[\[(]at)"""),
+    Lead("keyed", f"(?:{rough(PERSONAL)}|{rough(('address', 'ip'), ('weak',))}){_ASSIGNS}", True),
+    Lead("keyed", rough(("name", "locality", "birth_date"), ("weak",)) + _ASSIGNS, True, "a person"),
+    Lead("flag", r"--[^\s-]"),
+    Lead("password", rough(_SECRETS) + rf"(?: (?:for|of|on) |[ *`]*{IS}| ?[A-Za-z!@#$%^&*._-]*\d| [\"'“])"),
+    Lead("said", rough(("name",), ("sure", "weak")) + f" ?(?:{IS}|[:：]|\\p{{Han}})", True),
+    Lead("said", rough(_PLACES, ("sure", "weak")) + rf" ?(?:(?:{IS}|[:：])?{_STARTS_A_PLACE}|{IS}[a-z]+ \d)", True),
+    Lead("introduced", _INTRODUCES, True),
+    Lead("number", rough(NUMBERS, _NEAR), needs="a long number"),
+    Lead("code", rough(("cvv", "pin")) + FILLER + r"\d"),
+    Lead("signed", r"\d" + _SIGNS_OFF, needs="a long number"),
+    Lead("table", rough(None, _ALL) + r'\d?"?(?:[,;\t]"?\w| +\|)|[,;\t]"?' + rough(None, _ALL) + r'"?\r?\n'),
+)

@@ -1,0 +1,128 @@
+"""A value that a label gave away in one place is the same value wherever else it stands, as a whole word."""
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from itertools import accumulate
+
+from sidecar.masking import forms
+from sidecar.masking.finder import View, identity, unescaped
+from sidecar.masking.labels import NUMBERS, listed
+from sidecar.masking.rules import Found
+
+_WORD = re.compile(rf"[{forms.UNSPACED}]|[^\W_{forms.UNSPACED}]+")
+_LETTER = re.compile(rf"[^\W_{forms.UNSPACED}]")
+_NUMBER = re.compile(r"(?:\+|\((?=\d+\)))?\d(?<!\w\d)(?:[ ().-]{0,2}\d){5,24}(?!\d)", re.A)
+_YEAR = re.compile(r"(?:19|20)\d\d")
+# Passwords that are also the names of programs and accounts.
+_STOCK = listed("postgres postgresql secret password default example changeme mariadb mongodb rabbitmq oracle")
+_FEW = 50  # values; with more, a search for each costs more than a look at each word
+_MAX_CHARS = 300
+
+
+def letters(value: str) -> str:
+    return "".join(filter(str.isalnum, value.lower()))
+
+
+def spellings(kind: str, value: str) -> list[str]:
+    """What gives the value away: all of it, each word of a name, and the street of an address."""
+    if kind == "name":
+        return [value, *forms.words_of_a_name(value)]
+    if kind == "address":
+        street = re.split(r"[,\n]", value)[0]
+        return [value, *[street] * (len(street) > 7)] if len(value) > (3 if value.isascii() else 1) else []
+    if kind == "secret":
+        return [value] * (len(value) >= 6 and value.lower() not in _STOCK)
+    return [value] * (len(value) >= 6)
+
+
+def runs_of_words(text: str, lengths: Collection[int]) -> Iterator[tuple[int, int, str]]:
+    """Each run of whole words that has one of these numbers of letters, with its `letters`."""
+    words = list(_WORD.finditer(text))
+    lowered = [letters(word[0]) for word in words]
+    joined, edges = "".join(lowered), list(accumulate(map(len, lowered), initial=0))
+    ends = {edge: word.end() for edge, word in zip(edges[1:], words, strict=True)}
+    for word, edge in zip(words, edges, strict=False):
+        for length in lengths:
+            if end := ends.get(edge + length):
+                yield word.start(), end, joined[edge : edge + length]
+
+
+def without_plain_words(text: str, found: list[Found], as_given: Callable[[str], bool]) -> list[Found]:
+    """Mr Price is masked, and the price is not. In small letters a name counts beside another, as in `mia_li_3668`."""
+    starts, ends = ({each[side] for each in found if each.kind == "name"} for side in (0, 1))
+
+    def counts(start: int, end: int, kind: str, _: bool) -> bool:
+        word = text[start:end]
+        if kind not in ("name", "address") or " " in word or (len(word) > 1 and (not word.islower() or as_given(word))):
+            return True
+        return kind == "name" and not (starts.isdisjoint((end, end + 1)) and ends.isdisjoint((start, start - 1)))
+
+    return [each for each in found if counts(*each)]
+
+
+class Echoes:
+    def __init__(self) -> None:
+        self.whole: dict[str, tuple[str, str]] = {}  # from the letters of a spelling to its value's kind and identity
+        self.spellings: dict[tuple[str, str], list[str]] = {}  # and back
+        self._spelt: dict[str, str] = {}  # from each spelling as it was written to its kind
+        self._seen: set[str] = set()
+        self._lengths: set[int] = set()
+        self._years: set[str] = set()
+        self._numbers = False
+        self._by_form: dict[str, str] = {}  # from the identity of a number or a date to its kind
+
+    def __bool__(self) -> bool:
+        return bool(self._spelt)
+
+    def add(self, kind: str, value: str) -> None:
+        if value in self._seen:
+            return
+        self._seen.add(value)
+        value = unescaped(value)
+        key = kind, identity(kind, value)
+        for spelling in spellings(kind, value):
+            self._spelt.setdefault(spelling, kind)
+            if (plain := letters(spelling)) and (spelling is value or plain not in self.whole):
+                self.whole[plain] = key
+                self.spellings.setdefault(key, []).append(plain)
+                self._lengths.add(min(len(plain), _MAX_CHARS))
+        if kind in NUMBERS or kind == "birth_date":
+            self._by_form[key[1]] = kind
+            self._numbers |= kind in NUMBERS
+            self._years.update(_YEAR.findall(key[1]) if kind == "birth_date" else ())
+
+    def find(self, written: str) -> list[Found]:
+        view = View(written)
+        text = view.text
+        found = list(self._by_search(text) if len(self._spelt) <= _FEW else self._by_word(text))
+        if found:
+            found = without_plain_words(text, found, self._spelt.__contains__)
+        return view.placed(found + list(self._in_other_forms(text)) if self._by_form else found)
+
+    def _by_search(self, text: str) -> Iterator[Found]:
+        lower = text.replace("İ", "I").lower()  # the one letter that would grow
+        for value, kind in self._spelt.items():
+            within, sought = (text, value) if kind == "secret" else (lower, value.replace("İ", "I").lower())
+            end = 0
+            while (start := within.find(sought, end)) >= 0:
+                end = start + len(sought)
+                joined_before = start and _LETTER.match(text, start - 1) and _LETTER.match(text, start)
+                if not joined_before and not (_LETTER.match(text, end) and _LETTER.match(text, end - 1)):
+                    yield Found(start, end, kind)
+
+    def _by_word(self, text: str) -> Iterator[Found]:
+        for start, end, run in runs_of_words(text, self._lengths):
+            if (key := self.whole.get(run)) and not re.search(r'["\0]', text[start:end]):
+                yield Found(start, end, key[0])
+
+    def _in_other_forms(self, text: str) -> Iterator[Found]:
+        for match in _NUMBER.finditer(text) if self._numbers else ():
+            for form in ("phone", "card"):
+                if (kind := self._by_form.get(identity(form, match[0]))) in NUMBERS:
+                    yield Found(*match.span(), kind)
+        for year in _YEAR.finditer(text) if self._years else ():
+            for date in (
+                forms.DATE.finditer(text, max(0, year.start() - 25), year.end() + 10) if year[0] in self._years else ()
+            ):
+                if self._by_form.get(forms.day_of(date[0]) or "") == "birth_date":
+                    yield Found(*date.span(), "birth_date")

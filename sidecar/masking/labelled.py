@@ -1,0 +1,389 @@
+"""Finds the values that a key or a label gives away, in JSON, XML, settings, commands, tables and sentences."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
+from typing import Literal
+
+from sidecar.masking import checksums, cues, forms
+from sidecar.masking.labels import NUMBERS, PERSONAL, Label, label_of
+from sidecar.masking.patterns import Pattern, compile_pattern, utf8
+from sidecar.masking.records import Records
+from sidecar.masking.rules import REFERENCE, UNIT, Found, compact
+
+# How a value is set off. json: "key": …; cell: XML or a table; setting: KEY=… or --key …; code: key = …; line: Key: …
+# announced: my password is …; prose: any other sentence.
+Style = Literal["json", "cell", "setting", "code", "line", "announced", "prose"]
+
+_KINDS = {"pin": "secret", "cvv": "card", "locality": "address"}
+_MAX_QUOTED = 20_000
+_MAX_COLUMNS = 200
+_MAX_HEADER = 4000
+
+_HEAD = re.compile(r"(?:[\w'’.-]| (?=[^\W\d]))*")
+_MINE, _YOURS, _IS, _NEAR = map(re.compile, (cues.MINE, cues.YOURS, cues.IS, cues.FILLER))
+_MINE_BEFORE = re.compile(cues.MINE + r"(?:\w+ )?\Z")
+_SET_BEFORE = re.compile(r"(?i)(?:set|change|update)d? (?:\w+ ){1,2}\Z")
+_OPENS = re.compile(r"""[\s*`]*(?:- )?(?:<!\[CDATA\[)?(\\*["']|[“「])?""")
+_CLOSES = {"“": "”", "「": "」"}
+_SCALAR = re.compile(r"""(\\*["'])|[\[\]{}]|[+-]?\d[\d.]*""")
+_OPENS_A_CONTAINER = re.compile(r"""[\[{][\[{\s]{0,200}(?:\\*["']|\d)""")
+# Under a label, these keys hold the value or a part of it: `"name": {"first": …}`.
+_PART = re.compile(
+    r"value|text|number|full|formatted|first|last|middle|given|family|home|work|mobile|primary|current|old|new"
+    r"|(?:address_?)?lines?_?\d?|address_?\d?|street\w*|house\w*|city|town|district|zip\w*|post\w*|unit|apartment"
+    r"|day|month|year|string|item",
+    re.I,
+)
+_COLON = re.compile(r"\s*:")
+_KEY_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
+_ENDS_IN_A_WORD = re.compile(r"(?:[A-Za-z][ _-]?|[\u3040-\u9fff])\Z")
+_AFTER_A_FIELD = re.compile(r"[:=：] *\S[^\n]* \Z")
+_IN_A_TAG = re.compile(r"<(?:\w+:)?\Z")
+_FIRST_OF_TWO_CELLS = re.compile(r"(?:^|\n)\|[ *\w]*\Z"), re.compile(r"[^|\n]{1,300}\|[ \t]*(?:$|\n(?!\|[ :]*--))")
+_SETTING = re.compile(r"""(?:[^\s"'`&;,<\\]|[&;,'](?![\w.\[\]-]{1,40}=)(?=[^\s&)]))++""")
+_CELL = re.compile(r"[^<|\]]{1,300}")
+_CHILD = re.compile(r"\s*<(\w+)>([^<]*)</\1>")
+_NEXT_ITEM = re.compile(r" ?[,;、/] ?| (?:or|and) |\r?\n *- ")
+_HEADING = re.compile(r"""[\s"*]*+[\w.'#/()-]*+(?: [\w.'#/()-]++){0,3}[\s"*]*""")
+_TO_A_PERSON = re.compile(r"(?i)\byour?\b|customer|passenger|patient|recipient|reservation|booking|您|你|お客様|ご")
+_ENDS_A_FIELD = re.compile(r"\**[ \t]*(?:[,;(|\n\r]|\.?$|\.\s|- |[^\x00-\x7f])")
+_GAP = re.compile(r"(?s).*?(?=(?:\b[A-Z]{1,6}|\b[A-Z]{1,2} |\+ ?|\()?\d)", re.A)
+_LEADS_TO_A_NUMBER = re.compile(r"(?i)^\s*\Z|\b(?:is|to|at|on|from|number|registered)\W*\Z|:\s*\Z")
+_CALL_ME = ("me", "me at", "me on", "us at", "us on", "at", "on", "al", "le", "no", "unter", ":")
+_NAMES_ANOTHER_NUMBER = re.compile(r"(?i)\b(?:id|code|total|price|amount|balance|population)\b")
+
+
+@cache
+def compiled(pattern: str) -> Pattern:
+    return compile_pattern(pattern, longest=True)
+
+
+class Reader:
+    """One text. Each method that is named in `cues.CUES` takes a match and its place, and gives the values there."""
+
+    def __init__(self, text: str, raw: bytes, source: str, by_model: bool) -> None:
+        self._text, self._raw, self._by_model = text, raw, by_model
+        self._records = Records(text, source)
+        # What has been read is not read again for a label inside it, which keeps the work linear.
+        self._read_to = 0
+        self._scanned_to: dict[str, int] = {}
+
+    def find(self, cue: str) -> Iterator[Found]:
+        raw, is_ascii, search = self._raw, len(self._raw) == len(self._text), compiled(cues.CUES[cue]).search
+        read: Callable[[str, int, int], Iterator[Found]] = getattr(self, cue)
+        at = byte = start = self._read_to = 0
+        while match := search(raw, at):
+            first, at = match.span()
+            start += first - byte if is_ascii else len(raw[byte:first].decode())
+            byte, written = first, raw[first:at].decode()
+            if start >= self._read_to:
+                yield from read(written, start, start + len(written))
+            if cue == "number":  # a nearer label may stand between this one and the number
+                at = first + max(1, len(written[: _label_in(written)[1]].encode()))
+
+    def keyed(self, written: str, start: int, end: int) -> Iterator[Found]:
+        label, size = _label_in(written)
+        before = self._text[max(0, start - 60) : start + (written[0] == "_")]
+        if label is None or not label.kind or _is_inside_a_word(label, before, written):
+            return
+        ahead = before.rstrip(_KEY_CHARACTERS)
+        prefix = before[len(ahead) :].lstrip("-")
+        if (style := self._style(written[size:], ahead, end)) is None:
+            return
+        if label.kind == "secret" and label.trust == "loose":
+            label = self._as_a_key(label, prefix + written[:size], style, before, end)
+        elif label.trust == "weak":
+            is_whole = not _ENDS_IN_A_WORD.search(before[-2:]) or (
+                not prefix and (style == "setting" or _AFTER_A_FIELD.search(before))
+            )
+            if not is_whole or not self._records.is_personal(label.kind, start, structured=style in ("json", "cell")):
+                return
+        if not self._is_anybodys(label, start):
+            yield from self._values(label, end, style)
+
+    def flag(self, written: str, start: int, end: int) -> Iterator[Found]:
+        if (key := compiled(cues.ANY_LABEL + " $").search(written.encode())) and self._text[end : end + 1] != "-":
+            yield from self.keyed(key[0].decode(), end - len(key[0].decode()), end)
+
+    def password(self, written: str, start: int, end: int) -> Iterator[Found]:
+        label, size = _label_in(written)
+        if label and label.kind and not _is_inside_a_word(label, self._text[start - 1 : start], written):
+            if not written.endswith((" ", ":", "\n")) and written[-1].isascii():
+                # With no verb, the match has taken the start of the value. A label that runs on is a variable's name.
+                if not written[size:].startswith(" ") and written[size - 1].isascii():
+                    return
+                quoted = written[-1] in "\"'" and forms.token(self._text, end)
+                if not quoted or forms.is_password(quoted, self._text, end, announced=False):
+                    yield from self._values(label, start + size, "prose")
+            else:
+                announces = _SET_BEFORE if written.endswith((" to ", " as ")) else _MINE_BEFORE
+                mine = announces.search(self._text[max(0, start - 40) : start]) or not written[0].isascii()
+                yield from self._values(label, end, "announced" if mine else "prose")
+
+    def said(self, written: str, start: int, end: int) -> Iterator[Found]:
+        """As in "my name is", "change the shipping address to" and "DOB 4/5/1990"."""
+        mine, yours = _MINE.match(written), _YOURS.match(written)
+        written = written[owner.end() if (owner := mine or yours) else 0 :]
+        label, size = _label_in(written)
+        # A model's "my name is" and a prompt's "your name is" are about the model.
+        if not label or (mine if self._by_model else yours) or (not owner and self._is_anybodys(label, start)):
+            return
+        joint, first = written[size:].strip(), self._text[end : end + 1]
+        if not joint and (first in ":：=" or (written[-1:].isalnum() and written.isascii())):
+            return  # the label is the start of a longer word, or a key
+        if (
+            label.kind == "name"
+            and joint not in ("is", ":")
+            and (first.islower() or (not joint and first not in forms.SURNAMES))
+        ):
+            return  # "change my name to reflect that"
+        yield from self._values(label._replace(trust="sure"), end, "prose")
+
+    def introduced(self, written: str, start: int, end: int) -> Iterator[Found]:
+        for kind, phrases in cues.INTRODUCES.items():
+            if not self._by_model and re.match(phrases, written, re.I):
+                yield from self._values(Label(kind, "sure", ""), end, "prose")
+
+    def number(self, written: str, start: int, end: int) -> Iterator[Found]:
+        """A number straight after its label, or a few words later if it has the form of its kind."""
+        text = self._text
+        label, size = _label_in(written)
+        if not label or _is_inside_a_word(label, text[start - 1 : start], written):
+            return
+        if not (match := _GAP.match(written, size)):
+            return
+        gap, at = match[0], start + match.end()
+        if not (value := forms.READERS[label.kind](text, at)) or UNIT.match(text, at + len(value)):
+            return
+        if label.trust != "hint" and _NEAR.fullmatch(gap):
+            counts = True
+        elif label.kind == "card":
+            names_another = REFERENCE.search(gap) and re.search(r"(?i)(?:number|no|id|#)\W*(?:is )?\Z", gap)
+            counts = compact(value).isdigit() and checksums.luhn(compact(value)) and not names_another
+        else:
+            dialled = not value.isdigit() or value[0] == "0" or len(value) in (10, 11) or gap.strip() in _CALL_ME
+            counts = (label.trust == "sure" or (label.kind == "phone" and dialled)) and bool(
+                (_LEADS_TO_A_NUMBER.search(gap) or _NEAR.fullmatch(gap))
+                and not (REFERENCE.search(gap) or _NAMES_ANOTHER_NUMBER.search(gap))
+            )
+        if counts:
+            yield _found(label, at, at + len(value))
+
+    code = number
+
+    def signed(self, written: str, start: int, end: int) -> Iterator[Found]:
+        """A signature puts the label after the number."""
+        if value := forms.READERS["phone"](self._text, start):
+            yield Found(start, start + len(value), "phone", True)
+
+    def table(self, written: str, start: int, end: int) -> Iterator[Found]:
+        """The heading of a column is the label of its cells, in CSV and in Markdown."""
+        text = self._text
+        at = text.find("\n", start + 1, start + _MAX_HEADER)
+        self._read_to = at if at >= 0 else start + _MAX_HEADER
+        header = text[max(0, start - _MAX_HEADER) : at].rpartition("\n")[2] if at >= 0 else ""
+        mark = max(",;\t|", key=header.count)
+        headings = header.split(mark)
+        if not 2 <= len(headings) <= _MAX_COLUMNS or not all(map(_HEADING.fullmatch, headings)):
+            return
+        columns = [label if label and not self._is_anybodys(label, start) else None for label in _columns(header, mark)]
+        cell = re.compile(rf' *(?:"((?:[^"\n]|"")*+)"|([^{mark}\r\n]*+)) *(?:([{mark}])|(?=\r?\n|\Z))')
+        while any(columns) and at < len(text):
+            cells: list[re.Match[str]] = []
+            while (not cells or cells[-1][3]) and (match := cell.match(text, cells[-1].end() if cells else at + 1)):
+                cells.append(match)
+            if len(cells) != len(columns) or cells[-1][3]:
+                return
+            self._read_to = at = cells[-1].end() + text.startswith("\r", cells[-1].end())
+            for label, match in zip(columns, cells, strict=True):
+                if label:
+                    yield from self._whole(label, *match.span(2 if match[1] is None else 1))
+
+    def _style(self, joint: str, ahead: str, end: int) -> Style | None:
+        if joint.endswith(">") and not joint.endswith("=>"):
+            return "cell" if _IN_A_TAG.search(ahead) else None
+        if joint.endswith("|"):  # only in a table of two columns does the label stand beside its value
+            before, after = _FIRST_OF_TWO_CELLS
+            return "cell" if before.search(ahead) and after.match(self._text, end) else None
+        if '"' in joint or "'" in joint:
+            return "json"
+        if joint == " " or (re.fullmatch(r"[\w\]-]*=", joint) and self._text[end : end + 1] not in " ="):
+            return "setting"
+        return "code" if "=" in joint else "line"
+
+    def _as_a_key(self, label: Label, key: str, style: Style, before: str, end: int) -> Label:
+        """A word such as `token` or `key` says more in a setting than in a sentence."""
+        is_alone = len(key) <= len(label.word) + 1
+        if label.word not in ("key", "signature"):
+            value = forms.token(self._text, opens.end()) if (opens := _OPENS.match(self._text, end, end + 200)) else ""
+            long_enough = label.word == "secret" or (
+                len(value) >= (8 if label.word == "token" else 6) and not value.istitle()
+            )
+            if key.isupper() and key.isascii() and style != "code" and (style != "line" or not is_alone):
+                return label._replace(trust="sure")
+            return label._replace(trust="sure") if long_enough and style in ("json", "cell", "setting") else label
+        if key.isupper() and not is_alone and style != "code":
+            return label._replace(trust="sure")
+        in_a_query = style == "setting" and before.endswith(("?", "&", "--"))
+        return label._replace(word="token") if in_a_query or not is_alone else label
+
+    def _is_anybodys(self, label: Label, at: int) -> bool:
+        """A model also lists the facts of a public figure, and fills in a sample form."""
+        return (
+            self._by_model
+            and _KINDS.get(label.kind, label.kind) in PERSONAL
+            and not _TO_A_PERSON.search(self._text, max(0, at - 600), at + 30)
+        )
+
+    def _values(self, label: Label, at: int, style: Style) -> Iterator[Found]:
+        text = self._text
+        opens = _OPENS.match(text, at, at + 200)
+        start, quote = (opens.end(), opens[1]) if opens else (at, None)
+        if quote:
+            string = _string(quote).match(text, start)
+            if string and (style in ("json", "setting") or "\n" not in string[1]):
+                for found in self._whole(label, *string.span(1)):
+                    self._read_to = string.end()
+                    yield found
+        elif style == "cell":
+            while child := _CHILD.match(text, start):
+                start = child.end()
+                if _PART.fullmatch(child[1]):
+                    yield from self._whole(label, *child.span(2))
+            if cell := _CELL.match(text, start):
+                yield from self._whole(label, *cell.span())
+        elif _OPENS_A_CONTAINER.match(text, start):
+            yield from self._inside(label, start)
+        elif style == "json":
+            if (number := _SCALAR.match(text, start)) and label.kind != "name":
+                yield from self._whole(label, *number.span())
+        else:
+            if style == "setting":
+                yield from self._setting(label, at)
+            while (style != "setting" or label.kind in NUMBERS) and (value := self._bare(label, start, style)):
+                self._read_to = max(self._read_to, start + len(value))
+                yield _found(label, start, start + len(value))
+                if label.kind not in NUMBERS or not (more := _NEXT_ITEM.match(text, start + len(value))):
+                    break
+                start = more.end()
+
+    def _setting(self, label: Label, at: int) -> Iterator[Found]:
+        """Up to a space, or to the next parameter of a query or a connection string."""
+        if not (setting := _SETTING.match(self._text, at)):
+            return
+        value = setting[0].rstrip("." if "(" in setting[0] else ".)")
+        end = at + len(value)
+        if len(value) > 200:
+            self._read_to = end
+        # As in connect(password=pw).
+        is_an_argument = self._text[end : end + 1] in (",", ")") and re.fullmatch("[a-z_]+", value)
+        if not is_an_argument and not forms.is_code(value):
+            yield from self._whole(label, at, end)
+
+    def _bare(self, label: Label, at: int, style: Style) -> str:
+        text = self._text
+        if label.kind == "secret":
+            return self._bare_secret(label, at, style)
+        if style == "code" and label.kind in ("name", "locality"):
+            return ""
+        value = forms.READERS[label.kind](text, at)
+        if label.kind == "name" and label.trust != "sure":
+            is_a_field = not value.islower() and _ENDS_A_FIELD.match(text, at + len(value))
+            return value if is_a_field and forms.fits(label, value) else ""
+        return "" if forms.is_nothing(value) or UNIT.match(text, at + len(value)) else value
+
+    def _bare_secret(self, label: Label, at: int, style: Style) -> str:
+        text, sure = self._text, label.trust == "sure"
+        before, value = text[max(0, at - 10) : at], forms.token(text, at)
+        if len(value) > 200:
+            self._read_to = at + len(value)
+        # YAML has its keys in small letters, and needs no quotes around spaces.
+        if sure and style == "line" and before.islower() and (words := forms.passphrase(text, at)):
+            return words
+        announced = sure and style in ("line", "announced")
+        if announced and not before[-3:].isascii() and len(value) >= 6 and not forms.is_nothing(value):
+            return value  # in Chinese or Japanese, a word in Latin letters is no part of the sentence
+        return value if forms.is_password(value, text, at, announced=announced) and forms.fits(label, value) else ""
+
+    def _whole(self, label: Label, start: int, end: int) -> Iterator[Found]:
+        """A value whose ends are marked."""
+        written = self._text[start:end]
+        value = written.strip()
+        if not forms.is_nothing(value) and forms.fits(label, value):
+            start += len(written) - len(written.lstrip())
+            yield _found(label, start, start + len(value))
+
+    def _inside(self, label: Label, at: int) -> Iterator[Found]:
+        """The items of a list, and the parts of an object."""
+        text = self._text
+        counts: list[bool] = []  # at each depth, whether what comes next is a value
+        if at < self._scanned_to.get(label.kind, 0):
+            return
+        while token := _SCALAR.search(text, at):
+            span, at = token.span(), token.end()
+            if token[0] in "[{":
+                counts.append(token[0] == "[" and all(counts[-1:]))
+            elif token[0] in "]}":
+                if len(counts) == 1:
+                    break
+                counts.pop()
+            else:
+                if token[1]:
+                    if not (string := _string(token[1]).match(text, at)):
+                        break
+                    span, at = string.span(1), string.end()
+                if _COLON.match(text, at):
+                    counts[-1] = bool(_PART.fullmatch(text, *span))
+                elif counts[-1]:
+                    yield from self._whole(label, *span)
+        self._scanned_to[label.kind] = at
+
+
+def asked_for(question: str, reply: str) -> str:
+    """After "What is your date of birth?", the words that would label a bare reply. "" after any other question."""
+    if not (asked := compiled(cues.ASKS).search(utf8(question[-200:]))):
+        return ""
+    written = asked[0].decode()
+    label, _ = _label_in(written[owner.end() :]) if (owner := _YOURS.match(written)) else (None, 0)
+    if label is None or (label.kind == "name" and reply[0].islower()):
+        return ""
+    value = forms.READERS.get(label.kind, forms.token)(reply, 0)
+    return f"my {label.word} is " if len(value) >= len(reply.rstrip(".!。 ")) else ""
+
+
+def _found(label: Label, start: int, end: int) -> Found:
+    return Found(start, end, _KINDS.get(label.kind, label.kind), True)
+
+
+def _is_inside_a_word(label: Label, before: str, written: str) -> bool:
+    """HOTEL ends in TEL. PGPASSWORD is too long for chance."""
+    return len(label.word) < 6 and before[-1:].isupper() and written[:2].isupper()
+
+
+def _columns(header: str, mark: str) -> Iterator[Label | None]:
+    headings = [heading.strip(' *"\r') for heading in header.split(mark)]
+    as_a_record = Records("{" + "".join(f'"{heading}": 0, ' for heading in headings) + "}", "")
+    for label in map(label_of, headings):
+        if label and label.trust == "weak" and not as_a_record.is_personal(label.kind, 1, structured=True):
+            label = None
+        yield label if label and label.kind and label.trust != "hint" else None
+
+
+def _label_in(written: str) -> tuple[Label | None, int]:
+    """The label that a match starts with, and its length."""
+    return _label_at_start(_HEAD.match(written, 0, 60)[0])  # type: ignore[index]
+
+
+@lru_cache(maxsize=4096)
+def _label_at_start(head: str) -> tuple[Label | None, int]:
+    key = match[0].decode() if (match := compiled(f"^{cues.EVERY_LABEL}").search(head.encode())) else ""
+    return label_of(key), len(key)
+
+
+@lru_cache(maxsize=16)
+def _string(quote: str) -> re.Pattern[str]:
+    """The rest of a string. In JSON inside JSON its quotes have backslashes, and a quote inside it has more."""
+    close = re.escape(_CLOSES.get(quote, quote))
+    escape = re.escape("\\" * (2 * len(quote) - 1))
+    return re.compile(rf"""((?:{escape}[\\"']|(?!{close}).){{0,{_MAX_QUOTED}}}+)(?:{close}|\Z)""", re.S)
