@@ -8,6 +8,7 @@ from typing import Any
 from sidecar.checks.schemas import Validator, compile_schema
 from sidecar.config.checks import CheckOptions
 from sidecar.masking.finder import Finder
+from sidecar.masking.labels import PERSONAL
 from sidecar.masking.patterns import compile_pattern, user_pattern
 from sidecar.model.errors import UserError
 
@@ -15,7 +16,7 @@ from sidecar.model.errors import UserError
 class CheckSetup:
     def __init__(self, settings: CheckOptions) -> None:
         self.settings = settings
-        self.finder = Finder()
+        self.finder = Finder(keep=PERSONAL)  # an agent rightly reads these back to their owner
         self.must_match = [(each, user_pattern(each, "checks.must_match")) for each in settings.must_match]
         self.must_not_match = [(each, user_pattern(each, "checks.must_not_match")) for each in settings.must_not_match]
         self.refusals = [user_pattern(each, "checks.refusal_patterns") for each in settings.refusal_patterns]
