@@ -89,7 +89,7 @@ class _Replay:
             obstacle = substitutes.obstacle(request)
         shown = self._scorer.masker.case(substitutes.hide(replace(case, reference_answer=case.expected_answer)))
         saved = RunCase(
-            id=self._scorer.masker.identifier(case.id),
+            id=self._scorer.masker.case_id(case.id),
             digest=fingerprint(recorded.input, history, case.expected_answer, case.expected_tools, case.criteria),
             question=shown.interaction.input,
             reference=shown.reference_answer,

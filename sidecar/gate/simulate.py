@@ -120,7 +120,7 @@ class _Simulation:
         substitutes, text = self._substitutes(scenario), self._scorer.masker.text
         shown = substitutes.hide(scenario)
         case = RunCase(
-            id=self._scorer.masker.identifier(scenario.id),
+            id=self._scorer.masker.case_id(scenario.id),
             digest=fingerprint(replace(scenario, known_failure=False), scenario.behaviour),
             question=text(shown.opening or shown.scenario),
             reference=shown.reference_answer and text(shown.reference_answer),

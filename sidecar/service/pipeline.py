@@ -148,6 +148,7 @@ class Pipeline:
 
     def _evaluate(self, traces: Sequence[Trace], ready: Callable[[Trace, Reading], bool]) -> list[_Closed]:
         """A stage takes the whole batch before the next begins, which keeps its code in the processor's cache."""
+        self.masker.load_key()  # here, so that traces wait in the spool while the store cannot give it
         closed: list[_Closed] = []
         ends: dict[str, float] = {}
 

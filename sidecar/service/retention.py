@@ -53,10 +53,9 @@ def erase(pipeline: Pipeline, trace_id: str | None, conversation_id: str | None)
     pipeline.flush(asked, conversation_id)
     with pipeline.db.write() as tx:
         found = {id_ for id_ in asked if interactions.seen(tx, [id_])}
-        if conversation_id:
-            masked = pipeline.masker.identifier(conversation_id)
+        for masked in pipeline.masker.stored_forms(conversation_id) if conversation_id else ():
             found |= erasure.traces_of_conversation(tx, masked)
-            untraced = erasure.erase_untraced(tx, masked)
+            untraced += erasure.erase_untraced(tx, masked)
         trace_ids = sorted(found.union(asked))
         erasure.erase_traces(tx, trace_ids)
     pipeline.stages.judging.forget_scores()

@@ -31,6 +31,7 @@ from sidecar.service.stages import Stages
 from sidecar.store.database import Database, StoreUnavailableError
 from sidecar.store.folder import DataFolder
 from sidecar.store.labels import Labels
+from sidecar.store.masking import MaskingKey
 
 log = logging.getLogger(__name__)
 
@@ -49,9 +50,12 @@ def _event_sender(db: Database, settings: EventsSettings) -> EventSender | None:
 class Sidecar:
     def __init__(self, settings: Settings, folder: DataFolder) -> None:
         self.settings = settings
-        checker, masker = Checker(settings.checks), Masker(settings.masking)
+        checker = Checker(settings.checks)
         labels = Labels(settings.ingest.max_label_values)
         self.db = db = folder.open(settings.database_url.get_secret_value() if settings.database_url else None)
+        masker = Masker(settings.masking, MaskingKey(db))
+        with suppress(StoreUnavailableError):  # the pipeline tries again
+            masker.load_key()
 
         self.judging = Judging(db, settings.judge, labels)
         self.monitor = Monitor(db, settings, self.judging)

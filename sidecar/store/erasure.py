@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from sidecar.model.text import clean
-from sidecar.store import audit, interactions, judge_jobs, verdicts
+from sidecar.store import audit, interactions, judge_jobs, masking, verdicts
 from sidecar.store.database import Tx
 
 # These hold their own copies, which outlive retention. An imported one may have no trace.
 _COPIES = ("audit_pool", "golden_cases", "drift_cases")
 # A case takes its text, reviews, wordings and draws with it.
-_BY_TRACE = (*_COPIES, "cases", "case_examples", "feedback")
+_BY_TRACE = (*_COPIES, "cases", "case_examples", "feedback", "fingerprints")
 
 
 def traces_of_conversation(tx: Tx, conversation_id: str) -> set[str]:
@@ -34,4 +34,5 @@ def erase_untraced(tx: Tx, conversation_id: str) -> int:
     """The turns of a conversation that have no trace. Returns the number of golden cases among them."""
     sql = "DELETE FROM {} WHERE conversation_id = ? AND trace_id = ''"
     erased = {table: tx.run(sql.format(table), clean(conversation_id)) for table in _COPIES}
+    masking.prune(tx)
     return erased["golden_cases"]
