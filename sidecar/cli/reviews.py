@@ -51,5 +51,7 @@ def import_file(
     parameters = {"name": name, "reviewer": reviewer}
     done = call(url, token, "POST", "/api/reviews/import", params=parameters, content=content).json()
     typer.echo("{new} new, {changed} changed, {unchanged} unchanged, {blank} left blank.".format(**done))
+    if done.get("masked"):
+        typer.echo(f"Personal data or secrets were masked in {done['masked']:,} of the rows.")
     if done["ignored_columns"]:
         typer.echo(f"Columns not read: {', '.join(map(repr, done['ignored_columns']))}.")

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any, BinaryIO
 
 from msgspec.structs import replace
@@ -10,7 +11,8 @@ from msgspec.structs import replace
 from sidecar.golden.balance import balance
 from sidecar.golden.columns import fields_of
 from sidecar.golden.files import FileCase, new_case, read_entries
-from sidecar.masking.masker import Masker
+from sidecar.masking.masker import Masker, notice
+from sidecar.masking.placeholders import Fingerprints
 from sidecar.model.errors import ConflictError, NotFoundError, UserError
 from sidecar.model.golden import (
     UNREVIEWED,
@@ -27,7 +29,8 @@ from sidecar.model.golden import (
 from sidecar.model.interaction import Checked
 from sidecar.model.metrics import OTHER, Sample
 from sidecar.read.rows import located
-from sidecar.store import golden
+from sidecar.read.values import decoded
+from sidecar.store import golden, masking
 from sidecar.store.database import Database, Tx
 from sidecar.store.golden import StoredCase
 
@@ -72,15 +75,18 @@ class GoldenSet:
             raise UserError(f"{min(fixed)[:40]!r} cannot be edited. These can: {', '.join(EDITABLE)}.")
         with self._db.write() as tx, located(f"Case {id_}"):
             old = self._kept(tx, id_)
-            new = changed(old, fields_of(changes, exact=True)[0], self._masker)
+            values = masking.fingerprints(tx, [id_]).get(id_, {})
+            new = changed(old, fields_of(changes, exact=True)[0], self._masker, values)
             if new is not old:
                 golden.put(tx, [golden.encoded(new)])
+                masking.put(tx, [(id_, new.case.interaction.trace_id, values)])
         return new.case
 
     def delete(self, id_: str) -> None:
         """For what should never have come in. A case that is merely out of date is retired."""
         with self._db.write() as tx:
             golden.delete(tx, self._kept(tx, id_).case.id)
+            masking.prune(tx)
         self._db.scrub()
 
     def import_file(
@@ -91,22 +97,26 @@ class GoldenSet:
         entries = read_entries(file, name, service, notes.append)
         if not entries:
             raise UserError(f"{name} has no rows.")
-        ids = [entry.id if _OUR_ID.fullmatch(entry.id) else self._masker.identifier(entry.id) for entry in entries]
+        forms = [(e.id,) if _OUR_ID.fullmatch(e.id) else self._masker.stored_forms(e.id) for e in entries]
         with self._db.read() as tx:
-            known = golden.get(tx, ids)
-        rows = []
+            known = golden.get(tx, chain.from_iterable(forms))
+            ids = [next(filter(known.__contains__, each), each[0]) for each in forms]
+            fingerprints = masking.fingerprints(tx, ids)
+        rows, learnt = [], []
         counts: Counter[str] = Counter()
         for id_, entry in zip(ids, entries, strict=True):
-            old = known.get(id_)
+            old, values = known.get(id_), fingerprints.get(id_, {})
             with located(entry.place):
                 if old is None or old.withdrawn:
-                    new, outcome = self._added(id_, entry, now), "added"
+                    new, outcome = self._added(id_, entry, now, values), "added"
                 else:
-                    new, outcome = self._updated(old, entry, overwrite), "updated"
+                    new, outcome = self._updated(old, entry, overwrite, values), "updated"
                 if new is None or new is old:
                     outcome = UNREVIEWED if new is None else "unchanged"
                 else:
                     rows.append(golden.encoded(new))
+                    learnt.append((id_, new.case.interaction.trace_id, values))
+                    counts["masked"] += bool(values and masking_notice(entry.fields, new.case))
             counts[outcome] += 1
             if new and outcome == "added" and new.case.interaction.output and not new.case.label:
                 counts["unlabelled"] += new.case.reference_answer is None
@@ -115,30 +125,34 @@ class GoldenSet:
             if golden.digests(tx, [row[0] for row in rows]) != expected:
                 raise ConflictError("Someone changed one of these cases meanwhile. Nothing was imported: try again.")
             golden.put(tx, rows)
+            masking.put(tx, learnt)
         with self._db.read() as tx:
             version = golden.version(tx, Selection())
         ignored = tuple(sorted(set().union(*(entry.ignored for entry in entries)))[:50])
         added, updated, unchanged = counts["added"], counts["updated"], counts["unchanged"]
+        if counts["masked"]:
+            notes.insert(0, f"Personal data or secrets were masked in {counts['masked']:,} of the cases.")
         return GoldenImport(
             added, updated, unchanged, counts[UNREVIEWED], counts["unlabelled"], ignored, version, tuple(notes[:50])
         )
 
-    def _added(self, id_: str, entry: FileCase, now: float) -> StoredCase | None:
+    def _added(self, id_: str, entry: FileCase, now: float, values: Fingerprints) -> StoredCase | None:
         case = new_case(entry)
         if case.source == UNREVIEWED:
             if case.label is None and case.reference_answer is None:
                 return None
             difficulty = "past_failure" if case.label_word == "bad" else case.difficulty
             case = replace(case, source="import", flagged_by=(), difficulty=difficulty)
-        return StoredCase(self._masker.case(replace(case, id=id_, created_at=case.created_at or float(int(now)))))
+        case = replace(case, id=id_, created_at=case.created_at or float(int(now)))
+        return StoredCase(self._masker.case(case, values))
 
-    def _updated(self, old: StoredCase, entry: FileCase, overwrite: bool) -> StoredCase:
+    def _updated(self, old: StoredCase, entry: FileCase, overwrite: bool, values: Fingerprints) -> StoredCase:
         # An unreviewed row from an earlier export must not wipe the label that the case has got since.
         stale = entry.fields.get("source") == UNREVIEWED
         if entry.is_copy or (stale and not entry.fields.get("label")):
             return old
         given = {"label": entry.fields["label"]} if stale else entry.fields
-        new = changed(old, given, self._masker)
+        new = changed(old, given, self._masker, values)
         # Two unrelated files may both count their rows from 1.
         other_question = new.case.interaction.input != old.case.interaction.input
         if other_question and not overwrite and given.get("created_at") != flatten(old.case).get("created_at"):
@@ -168,10 +182,17 @@ def _same(old: Any, new: Any) -> bool:
     return bool(old == new)
 
 
-def changed(old: StoredCase, fields: CaseFields, masker: Masker) -> StoredCase:
-    """`old` itself if the fields change nothing. Raises ValueError."""
+def masking_notice(given: CaseFields, case: GoldenCase) -> str | None:
+    return notice(given, [value for name, value in flatten(case).items() if name in given])
+
+
+def changed(old: StoredCase, fields: CaseFields, masker: Masker, values: Fingerprints) -> StoredCase:
+    """`old` itself if the fields change nothing. New masked values join `values`. Raises ValueError."""
     before = flatten(old.case)
     changes = {name: value for name, value in fields.items() if not _same(before.get(name), value)}
+    for name in changes.keys() & {"conversation_id", "user_id"}:
+        if changes[name] and before.get(name) in masker.stored_forms(changes[name]):
+            del changes[name]
     row = before | changes | {name: before.get(name) for name in ("source", "created_at")}
     row["service"] = row["service"] or before["service"]
     if row["label"] is None and changes.get("scores") and "label" not in changes:
@@ -180,7 +201,7 @@ def changed(old: StoredCase, fields: CaseFields, masker: Masker) -> StoredCase:
     if changes.get("label") == "bad" and case.expected_tools == calls_that_worked(case.interaction):
         case = replace(case, expected_tools=None)  # they were expected only because the answer was thought good
     if case != old.case:
-        case = masker.case(case)
+        case = masker.case(replace(case, interaction=decoded(case.interaction)), values)
     if case == old.case:
         return old
     after = flatten(case)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from sidecar.masking.masker import Masker
 from sidecar.model.interaction import Stored
 from sidecar.model.review import Evidence, Feedback
-from sidecar.review import evidence
+from sidecar.review import evidence, inputs
 from sidecar.review.triage import Triage
 from sidecar.sampling.judging import Judging
 from sidecar.store import feedback, interactions
@@ -20,15 +21,17 @@ def _sentiment(positive: bool) -> str:
 
 
 class Complaints:
-    def __init__(self, triage: Triage, judging: Judging) -> None:
+    def __init__(self, triage: Triage, judging: Judging, masker: Masker) -> None:
         self._triage = triage
         self._judging = judging
+        self._masker = masker
 
     def receive(self, tx: Tx, given: Feedback, now: float) -> Feedback:
         """It is about the trace's last answer. The same word again counts once, and may add a comment."""
         old, turns = feedback.get(tx, given.trace_id), evidence.of_trace(tx, given.trace_id)
         if not turns and interactions.seen(tx, [given.trace_id]):
             given = replace(given, comment=None)  # the trace has come and gone, and may have been erased on request
+        given = inputs.masked_comment(tx, self._masker, given, turns[-1].checked if turns else None)
         if old is not None and old.positive == given.positive:
             given = replace(old, comment=given.comment or old.comment)
         elif turns:
@@ -39,7 +42,8 @@ class Complaints:
     def match(self, tx: Tx, batch: Sequence[Stored], now: float) -> None:
         last_turns = {stored.checked.interaction.trace_id: stored for stored in batch}
         for given in feedback.early(tx, last_turns):
-            self._apply(tx, given, Evidence(last_turns[given.trace_id]), now)
+            about = Evidence(last_turns[given.trace_id])
+            self._apply(tx, inputs.matched_comment(tx, self._masker, given, about.checked), about, now)
 
     def _apply(self, tx: Tx, given: Feedback, about: Evidence, now: float) -> Feedback:
         interaction = about.interaction

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from random import Random
 from typing import NamedTuple, get_args
 
+from msgspec.structs import replace
+
 from sidecar.config import Settings
-from sidecar.masking.masker import Masker
+from sidecar.masking.masker import Masker, notice
 from sidecar.model.alarm import AlarmExamples, AuditedMiss
 from sidecar.model.errors import NotFoundError, UserError
 from sidecar.model.golden import Label
@@ -37,7 +39,7 @@ from sidecar.review.miss_rate import MissRates
 from sidecar.review.queue import Queue
 from sidecar.review.triage import FOLD_AFTER_ANSWER, Triage
 from sidecar.sampling.judging import Judging
-from sidecar.store import audit, cases, feedback, folds, interactions, reviews
+from sidecar.store import audit, cases, feedback, folds, interactions, masking, reviews
 from sidecar.store.database import Database, Tx
 
 MAX_PAGE = 200
@@ -67,7 +69,7 @@ class Reviewing:
         random = random or Random()
         self._triage = Triage(self.settings, self.criteria)
         self._lane = AuditLane(self.settings, random)
-        self._complaints = Complaints(self._triage, judging)
+        self._complaints = Complaints(self._triage, judging, masker)
         self.queue = Queue(self.settings, self._lane, self._version, random)
         self._figures: dict[str, _Cached] = {}
 
@@ -92,7 +94,7 @@ class Reviewing:
         self._triage.add_judged(tx, found, now)
 
     def feedback(self, tx: Tx, trace_id: str, positive: bool, comment: str | None, now: float) -> Feedback:
-        given = Feedback(inputs.trace_id(trace_id), positive, inputs.masked(self.masker, comment, "The comment"), now)
+        given = Feedback(inputs.trace_id(trace_id), positive, inputs.comment(comment), now)
         return self._complaints.receive(tx, given, now)
 
     def promote(self, tx: Tx, examples: Iterable[AlarmExamples], now: float) -> None:
@@ -111,8 +113,10 @@ class Reviewing:
 
     def submit(self, tx: Tx, case_id: str, reviewer: str, answer: Label, now: float) -> CaseView:
         """An answer to a case that the queue did not give this reviewer is picked, and stays out of the estimates."""
-        name, answer = inputs.reviewer_name(reviewer), inputs.answer(self.masker, answer)
-        return views.revealed(tx, self.queue.answer(tx, self._case(tx, case_id), name, answer, now), now)
+        name, typed, case = inputs.reviewer_name(reviewer), inputs.answer(answer), self._case(tx, case_id)
+        answer = inputs.masked_answer(tx, self.masker, case.id, typed)
+        view = views.revealed(tx, self.queue.answer(tx, case, name, answer, now), now)
+        return replace(view, notice=notice(typed, answer))
 
     def skip(self, tx: Tx, case_id: str, reviewer: str, now: float) -> None:
         self.queue.answer(tx, self._case(tx, case_id), inputs.reviewer_name(reviewer), None, now)
@@ -248,6 +252,7 @@ class Reviewing:
             cases.stop_waiting(tx, self._since(now))
             folds.prune(tx, now - FOLD_AFTER_ANSWER)
             self._complaints.prune(tx, now - self._feedback_days * DAY)
+            masking.prune(tx)
             services = self.services(tx)
         for service in services:
             with self._db.write() as tx:

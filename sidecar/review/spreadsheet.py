@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple
 
-from sidecar.masking.masker import Masker
 from sidecar.model.errors import UserError
 from sidecar.model.golden import Label
 from sidecar.model.interaction import Interaction
@@ -93,7 +92,7 @@ def _score(column: str, cell: str) -> float:
         raise UserError(f"{column} is {cell[:40]!r}, and must be a number from 1 to 5.") from None
 
 
-def _answer(cells: dict[str, str], masker: Masker) -> Label | None:
+def _answer(cells: dict[str, str]) -> Label | None:
     verdict = cells["verdict"].lower()
     if verdict in _SKIPS:
         return None
@@ -106,10 +105,10 @@ def _answer(cells: dict[str, str], masker: Masker) -> Label | None:
         for column, cell in cells.items()
         if column.startswith(_SCORE) and not is_nothing(cell)
     }
-    return inputs.answer(masker, Label(VERDICTS[verdict] == "bad", (), scores, *map(cells.get, _TO_FILL)))
+    return inputs.answer(Label(VERDICTS[verdict] == "bad", (), scores, *map(cells.get, _TO_FILL)))
 
 
-def read(file: BinaryIO, name: str, reviewer: str | None, masker: Masker) -> Sheet:
+def read(file: BinaryIO, name: str, reviewer: str | None) -> Sheet:
     """`reviewer` is for the rows that name none."""
     rows: dict[tuple[str, str], SheetRow] = {}
     blank = 0
@@ -128,7 +127,7 @@ def read(file: BinaryIO, name: str, reviewer: str | None, masker: Masker) -> She
                 blank += 1
                 continue
             who = inputs.reviewer_name(cells.get("reviewer") or reviewer or NOBODY)
-            row = SheetRow(place, _answer(cells, masker))
+            row = SheetRow(place, _answer(cells))
             first = rows.setdefault((clean(cells["case_id"].lower()), who), row)
             if first.answer != row.answer:
                 raise UserError(f"{who} gave this case another answer in {first.place}.")
@@ -145,10 +144,14 @@ def apply(tx: Tx, reviewing: Reviewing, sheet: Sheet, now: float) -> SheetImport
             if (case := cases.get(tx, case_id)) is None:
                 raise UserError(f"There is no case {case_id[:40]!r}. If it has been erased, delete its row.")
             old = reviews.of_case(tx, case_id).get(reviewer)
-            if old and old.outcome and old.answer == row.answer:
+            answer = row.answer and inputs.masked_answer(tx, reviewing.masker, case.id, row.answer)
+            if old and old.outcome and old.answer == answer:
                 done["unchanged"] += 1
                 continue
             done["changed" if old and old.outcome else "new"] += 1
+            done["masked"] += answer != row.answer
             # A microsecond apart, so that two answers to one case keep the order of their rows.
-            reviewing.queue.answer(tx, case, reviewer, row.answer, now + order * 1e-6, sheet=True)
-    return SheetImport(done["new"], done["changed"], done["unchanged"], sheet.blank, sheet.ignored_columns)
+            reviewing.queue.answer(tx, case, reviewer, answer, now + order * 1e-6, sheet=True)
+    return SheetImport(
+        done["new"], done["changed"], done["unchanged"], sheet.blank, sheet.ignored_columns, done["masked"]
+    )

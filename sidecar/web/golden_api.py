@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, Query, Response
 from exporters.golden import FORMATS
 from sidecar.calibration.calibrator import Calibrator
 from sidecar.golden.files import content_version
-from sidecar.golden.golden_set import GoldenSet, unreviewed_case
+from sidecar.golden.golden_set import GoldenSet, masking_notice, unreviewed_case
 from sidecar.model.errors import UserError
 from sidecar.model.golden import CaseFields, Difficulty, GoldenCase, Selection, flatten
 from sidecar.model.times import DAY
@@ -122,7 +122,8 @@ def router(db: Database, golden_set: GoldenSet, reviewing: Reviewing, calibrator
             changes = msgspec.json.decode(body, type=dict[str, Any])
         except (ValueError, RecursionError):
             raise UserError('Send a JSON object of the fields to change, such as {"retired": true}.') from None
-        return reply(_shown(golden_set.edit(case_id, changes)))
+        case = golden_set.edit(case_id, changes)
+        return reply(_shown(case) | {"notice": masking_notice(changes, case)})
 
     @api.delete("/golden/cases/{case_id:path}", status_code=204)
     def delete(case_id: str) -> None:

@@ -143,7 +143,7 @@ def router(db: Database, reviewing: Reviewing) -> APIRouter:
 
     @api.post("/reviews/import")
     def import_sheet(body: Body, name: str = "reviews.csv", reviewer: str | None = None) -> Response:
-        sheet = spreadsheet.read(io.BytesIO(body), name, reviewer, reviewing.masker)
+        sheet = spreadsheet.read(io.BytesIO(body), name, reviewer)
         with db.write() as tx:
             return reply(spreadsheet.apply(tx, reviewing, sheet, time.time()))
 

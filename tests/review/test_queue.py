@@ -149,9 +149,7 @@ def sheet(office, owner):
 def fill_in(office, reviewer, case_id, verdict):
     file = io.BytesIO(f"case_id,verdict\n{case_id},{verdict}".encode())
     with office.db.write() as tx:
-        spreadsheet.apply(
-            tx, office.reviewing, spreadsheet.read(file, "a.csv", reviewer, office.reviewing.masker), office.now
-        )
+        spreadsheet.apply(tx, office.reviewing, spreadsheet.read(file, "a.csv", reviewer), office.now)
 
 
 def test_correcting_a_sheet_leaves_the_case_with_the_sheet_that_has_it_now(sqlite):

@@ -59,8 +59,9 @@ on("click", "[data-label]", async ({ form, dataset }) => {
   if (!reviewer) return;
   const place = { trace_id: form.dataset.pick, span_id: form.dataset.span };
   const reply = await call("POST", "/api/cases", { reviewer, ...place, ...answerIn(form, dataset.label === "bad") });
-  const { findings } = await reply.json();
-  reloadAndSay(findings.label ? "Saved. The case is in the golden set." : "Saved. A further review will settle it.");
+  const { findings, notice } = await reply.json();
+  const saved = findings.label ? "Saved. The case is in the golden set." : "Saved. A further review will settle it.";
+  reloadAndSay(notice ? `${saved} ${notice}` : saved);
 });
 on("click", "[data-undo]", async (button) => {
   await call("POST", `/api/cases/${button.dataset.undo}/undo`, { reviewer: savedName() });
@@ -71,8 +72,9 @@ on("submit", "[data-edit]", async (form, { submitter }) => {
   // Only what was edited, so that a colleague's change to another field stays.
   const changes = Object.fromEntries([...form.elements].filter(isEdited).map((field) => [field.name, valueOf(field)]));
   if (submitter?.name === "retired") changes.retired = submitter.value === "true";
-  await call("PATCH", `/api/golden/cases/${encodeURIComponent(form.dataset.edit)}`, changes);
-  reloadAndSay(changes.retired ? "Retired." : "Saved.");
+  const reply = await call("PATCH", `/api/golden/cases/${encodeURIComponent(form.dataset.edit)}`, changes);
+  const { notice } = await reply.json();
+  reloadAndSay((changes.retired ? "Retired." : "Saved.") + (notice ? ` ${notice}` : ""));
 });
 
 on("submit", "[data-export]", async (form) => {
@@ -96,6 +98,7 @@ on("submit", "[data-import]", async (form) => {
     done.unreviewed && `Left out as unreviewed: ${done.unreviewed}.`,
     done.unlabelled && `With no label or reference: ${done.unlabelled}.`,
     done.ignored_columns.length && `Ignored columns: ${done.ignored_columns.join(", ")}.`,
+    ...done.notes.slice(0, 3),
   ];
   reloadAndSay(remarks.filter(Boolean).join(" "));
 });

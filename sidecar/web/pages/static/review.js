@@ -1,6 +1,6 @@
 // The review queue: one case at a time, one key for each verdict.
 
-import { answerIn, askName, call, isEdited, savedName } from "./api.js";
+import { answerIn, askName, call, isEdited, savedName, say } from "./api.js";
 
 const IDS = ["current", "last", "verdicts", "trouble", "progress", "gist"];
 const [current, last, bar, trouble, progress, gist] = IDS.map((id) => document.getElementById(id));
@@ -59,7 +59,11 @@ async function answer(outcome) {
   const path = `/api/cases/${form.dataset.case}`;
   try {
     if (outcome === "skip") await call("POST", `${path}/skip`, { reviewer });
-    else await call("POST", `${path}/reviews`, { reviewer, ...answerIn(form, outcome === "bad") });
+    else {
+      const reply = await call("POST", `${path}/reviews`, { reviewer, ...answerIn(form, outcome === "bad") });
+      const { notice } = await reply.json();
+      if (notice) say(`Saved. ${notice}`);
+    }
   } catch (error) {
     // A case that is gone, or was answered in another tab, has nothing left to skip.
     if (outcome === "skip" && [404, 409].includes(error.status)) return next();
