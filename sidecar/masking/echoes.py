@@ -11,7 +11,7 @@ from sidecar.masking.rules import Found
 
 _WORD = re.compile(rf"[{forms.UNSPACED}]|[^\W_{forms.UNSPACED}]+")
 _LETTER = re.compile(rf"[^\W_{forms.UNSPACED}]")
-_NUMBER = re.compile(r"(?:\+|\((?=\d+\)))?\d(?<!\w\d)(?:[ ().-]{0,2}\d){5,24}(?!\d)", re.A)
+_NUMBER = re.compile(r"[\d+(](?:(?<=\+)\d|(?<=\()\d(?=\d*+\))|(?<=\d)(?<!\w\d))(?:[ ().-]{0,2}\d){5,24}(?!\d)", re.A)
 _YEAR = re.compile(r"(?:19|20)\d\d")
 # Passwords that are also the names of programs and accounts.
 _STOCK = listed("postgres postgresql secret password default example changeme mariadb mongodb rabbitmq oracle")
@@ -21,6 +21,10 @@ _MAX_CHARS = 300
 
 def letters(value: str) -> str:
     return "".join(filter(str.isalnum, value.lower()))
+
+
+def _lower(text: str) -> str:
+    return text.replace("İ", "I").lower()  # the one letter that would grow
 
 
 def spellings(kind: str, value: str) -> list[str]:
@@ -64,7 +68,8 @@ class Echoes:
     def __init__(self) -> None:
         self.whole: dict[str, tuple[str, str]] = {}  # from the letters of a spelling to its value's kind and identity
         self.spellings: dict[tuple[str, str], list[str]] = {}  # and back
-        self._spelt: dict[str, str] = {}  # from each spelling as it was written to its kind
+        self._spelt: set[str] = set()
+        self._sought: dict[str, str] = {}  # from a spelling, in small letters unless it is a secret, to its kind
         self._seen: set[str] = set()
         self._lengths: set[int] = set()
         self._years: set[str] = set()
@@ -81,7 +86,8 @@ class Echoes:
         value = unescaped(value)
         key = kind, identity(kind, value)
         for spelling in spellings(kind, value):
-            self._spelt.setdefault(spelling, kind)
+            self._spelt.add(spelling)
+            self._sought.setdefault(spelling if kind == "secret" else _lower(spelling), kind)
             if (plain := letters(spelling)) and (spelling is value or plain not in self.whole):
                 self.whole[plain] = key
                 self.spellings.setdefault(key, []).append(plain)
@@ -100,10 +106,9 @@ class Echoes:
         return view.placed(found + list(self._in_other_forms(text)) if self._by_form else found)
 
     def _by_search(self, text: str) -> Iterator[Found]:
-        lower = text.replace("İ", "I").lower()  # the one letter that would grow
-        for value, kind in self._spelt.items():
-            within, sought = (text, value) if kind == "secret" else (lower, value.replace("İ", "I").lower())
-            end = 0
+        lower = _lower(text)
+        for sought, kind in self._sought.items():
+            within, end = text if kind == "secret" else lower, 0
             while (start := within.find(sought, end)) >= 0:
                 end = start + len(sought)
                 joined_before = start and _LETTER.match(text, start - 1) and _LETTER.match(text, start)
@@ -120,9 +125,8 @@ class Echoes:
             for form in ("phone", "card"):
                 if (kind := self._by_form.get(identity(form, match[0]))) in NUMBERS:
                     yield Found(*match.span(), kind)
-        for year in _YEAR.finditer(text) if self._years else ():
-            for date in (
-                forms.DATE.finditer(text, max(0, year.start() - 25), year.end() + 10) if year[0] in self._years else ()
-            ):
+        years = _YEAR.finditer(text) if any(map(text.__contains__, self._years)) else ()
+        for year in (year for year in years if year[0] in self._years):
+            for date in forms.DATE.finditer(text, max(0, year.start() - 25), year.end() + 10):
                 if self._by_form.get(forms.day_of(date[0]) or "") == "birth_date":
                     yield Found(*date.span(), "birth_date")

@@ -37,7 +37,7 @@ _CHINESE = re.compile(f"[{forms.UNSPACED}]")
 # JSON can stand anywhere, also cut short or inside other JSON, so the rules read a copy without its escapes.
 _ESCAPE = re.compile(r"\\(?<!\\\\)\\*+(?:u([0-9a-fA-F]{4})|([nrt/]))")
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "/": "/", "0022": '\\"'}
-_HAS_A_LONG_NUMBER, _IS_WIDE, _IS_ESCAPED = range(len(RULES), len(RULES) + 3)
+_HAS_A_LONG_NUMBER, _IS_WIDE = len(RULES), len(RULES) + 1
 
 
 def identity(kind: str, value: str) -> str:
@@ -90,7 +90,7 @@ class View:
 @cache
 def _quick_look() -> tuple[PatternSet, PatternSet]:
     """Two sets, since the states of one would be the product of theirs."""
-    of_rules = PatternSet([*(rule.pattern for rule in RULES), LONG_NUMBER, _WIDE, r"\\[nrtu/]"])
+    of_rules = PatternSet([*(rule.pattern for rule in RULES), LONG_NUMBER, _WIDE])
     return of_rules, PatternSet(lead.pattern for lead in LEADS)
 
 
@@ -135,9 +135,7 @@ class Finder:
     def _look(self, text: str) -> tuple[list[Rule], list[str], bytes, bool]:
         """The rules and cues that may apply, the text as they read it, and whether it had wide letters."""
         rules, cues, wide = [], [], False
-        if hits := self._of_rules.hits(raw := utf8(text)):
-            if _IS_ESCAPED in hits:
-                hits = self._of_rules.hits(raw := utf8(text := unescaped(text)))
+        if hits := self._of_rules.hits(raw := utf8(text := unescaped(text))):
             if wide := _IS_WIDE in hits:
                 hits = self._of_rules.hits(raw := utf8(text.translate(_NARROW)))
             rules = [RULES[hit] for hit in sorted(hits) if hit < len(RULES) and RULES[hit].kind not in self._keep]

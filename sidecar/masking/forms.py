@@ -40,6 +40,8 @@ SURNAMES = frozenset(
     "卢盧姜崔钟鍾谭譚陆陸汪范金石廖贾賈夏韦傅方白邹孟熊秦邱江尹薛段雷侯龙史陶黎贺顾毛郝龚邵万钱严武戴莫孔汤欧"
 )
 _A_NAME = re.compile(r"[^\s\d/@_]+(?:\s[^\s\d/@_]+){0,4}")
+_A_FIRM = re.compile(r"(?i)\b(?:inc|ltd|llc|gmbh|corp|plc)\b|公司|会社")
+_SHORTENED = re.compile(r"(?i)[*•]{3}|xxx|ending|last (?:4|four)")  # the app has masked it
 _TWO_NAMES = re.compile(rf"[{UNSPACED} ]{{2,12}}|[^\Wa-z\d_]\S* .+")
 _OTHER_ADDRESS = re.compile(r"@|://|^0x|^\d+\.\d+\.\d+\.|^[\w.-]+:\d+$|^(?:\w*:){2}|^\w{26,}$|^[A-Z]{1,2}\d+:[A-Z]")
 _PARTICLES = listed("van von de der den del della di da do dos du la le bin al el mr mrs ms miss dr prof")
@@ -160,11 +162,15 @@ def fits(label: Label, value: str) -> bool:
     if kind == "ip":
         return _is_an_ip(value.partition(",")[0])
     if kind == "name":
+        if _A_FIRM.search(value):
+            return False
         if label.trust == "loose":
             return _TWO_NAMES.fullmatch(value) is not None and _name(value, 0) == value
         return (sure and not ("/" in value and value.islower())) or _A_NAME.fullmatch(value) is not None
     if kind in ("address", "locality"):
         return not _OTHER_ADDRESS.search(value)
+    if _SHORTENED.search(value):
+        return False
     digits = sum(map(str.isdigit, value))
     if sure or kind == "birth_date":
         return digits > 0 or (kind != "birth_date" and len(value) > 5 and value.isalpha() and value.isupper())

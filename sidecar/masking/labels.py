@@ -35,8 +35,7 @@ _TABLE: dict[tuple[str, Trust], str] = {
     ("pin", "loose"): "pin, pin code, otp, one time code, verification code, 验证码, 驗證碼, 認証コード",
     ("cvv", "loose"): "cvv, cvc, security code, 安全码, セキュリティコード",
     ("card", "sure"): "card number, cc number, 卡号, 卡號, カード番号",
-    ("card", "loose"): """card, cc, kreditkarte, tarjeta, cartão, carte bancaire, 信用卡, 银行卡,
-        クレジットカード""",
+    ("card", "loose"): "card, cc, kreditkarte, tarjeta, cartão, carte bancaire, 信用卡, 银行卡, クレジットカード",
     ("card", "hint"): "visa, mastercard, amex, maestro, carte, karte, カード",
     ("bank", "sure"): """iban, account number, account no, acct number, acct no, routing number, sort code,
         kontonummer, 银行账号, 银行账户, 銀行帳號, 口座番号""",
@@ -53,8 +52,8 @@ _TABLE: dict[tuple[str, Trust], str] = {
         "loose",
     ): """social security, social insurance, national insurance, passport, nhs, medicare, id card,
         identity card, id number, license number, licence number, personalausweis, ausweis, reisepass, führerschein,
-        passeport, pasaporte, passaporte, cédula, cedula, SIN, PAN, TFN, TIN, RUT, RG, CNH, NIF, 护照, 護照, 驾驶证, 驾照,
-        パスポート, 免許証, 여권, паспорт""",
+        passeport, pasaporte, passaporte, cédula, cedula, SIN, PAN, TFN, TIN, RUT, RG, CNH, NIF, 护照, 護照, 驾驶证,
+        驾照, パスポート, 免許証, 여권, паспорт""",
     ("email", "loose"): "e mail, e mail address, 邮箱, 郵箱, メール, メールアドレス",
     ("phone", "sure"): """phone number, telephone number, mobile number, cell number, contact number, msisdn,
         rufnummer, telefonnummer, 手机号, 手機號, 电话号, 電話號, 電話番号, 携帯番号, 联系电话, 전화번호""",
@@ -158,7 +157,8 @@ def rough(kinds: Iterable[str] | None, trusts: Iterable[Trust] = ("sure", "loose
     words = {
         each.word.lower() for each in LABELS.values() if (kinds is None or each.kind in kinds) and each.trust in trusts
     }
-    return f"(?i:{'|'.join(map(_spelt, sorted(words)))}){_TAIL}"
+    found = "|".join(map(_spelt, sorted(words - {"ip"})))
+    return f"(?:(?i:{found}){'|(?:^|[^a-z])ip|I[Pp]' * ('ip' in words)}){_TAIL}"  # "ship" is too common
 
 
 @lru_cache(maxsize=4096)

@@ -28,6 +28,7 @@ _MAX_PASSES = 4  # replacing a value can lay bare another that was written hard 
 _HASHED = re.compile(r"id_[0-9a-f]{24}")
 _TEXT_FIELDS = ("input", "prompt", "system_prompt", "output", "error", "route", "response_id", "prompt_version")
 _ID_FIELDS = ("conversation_id", "user_id")
+_UNDECLARED: dict[str, Any] = {"tools": None, "output_schema": None}
 _encode = msgspec.json.Encoder().encode
 
 # Takes a text, the tool that it went to or came from, whether the model wrote it, and whether it may be JSON.
@@ -142,13 +143,14 @@ class Masker:
                 return True
         if i.attributes:
             texts.append(_as_json(i.attributes))
-        if (i.tools or i.output_schema) and self._declares_a_value(_as_json((i.tools, i.output_schema))):
+        if (i.tools or i.output_schema) and self._declares_a_value(i):
             return True
         for failure in checked.failures:
             texts.append(failure.detail)
         return self._finder.may_hold("\0".join(filter(None, texts)))
 
-    def _declares_a_value(self, declared: str) -> bool:
+    def _declares_a_value(self, seen: Interaction) -> bool:
+        declared = _as_json((_declarations(seen), seen.output_schema))
         if (holds := self._declared.get(key := hash(declared))) is None:
             if len(self._declared) >= _MAX_DECLARED:
                 self._declared.clear()
@@ -163,7 +165,7 @@ class Masker:
         seen = checked.interaction
         values = self._placeholders(seen.trace_id, checked.fingerprints or {})
         _learn_replies(seen, values)
-        _changed_fields(seen, _learning(values.learn))
+        _changed_fields(seen if self._declares_a_value(seen) else replace(seen, **_UNDECLARED), _learning(values.learn))
         details = [_split_detail(failure, seen.output) for failure in checked.failures]
         for reason, _ in details:
             values.learn(reason)
@@ -249,13 +251,16 @@ def _changed_fields(seen: Interaction, change: Rewrite) -> dict[str, Any]:
     if seen.tool_calls:
         fields["tool_calls"] = _changed_calls(seen.tool_calls, change)
     if seen.tools:
-        fields["tools"] = tuple(
-            ToolSpec(t.name, _changed(t.description, change), _changed(t.parameters, change)) for t in seen.tools
-        )
+        declared = zip(seen.tools, _changed(_declarations(seen), change), strict=True)
+        fields["tools"] = tuple(ToolSpec(tool.name, *parts) for tool, parts in declared)
     for name in ("attributes", "output_schema"):
         if value := getattr(seen, name):
             fields[name] = _changed(value, change)
     return fields
+
+
+def _declarations(seen: Interaction) -> list[tuple[Any, ...]]:
+    return [(tool.description, tool.parameters) for tool in seen.tools or ()]
 
 
 def _changed_calls(calls: tuple[ToolCall, ...], change: Rewrite) -> tuple[ToolCall, ...]:

@@ -8,7 +8,7 @@ from hashlib import blake2b
 from sidecar.masking.echoes import Echoes, letters, runs_of_words, without_plain_words
 from sidecar.masking.finder import PLACEHOLDER, Finder, View, identity, merged, unescaped
 from sidecar.masking.forms import DATE
-from sidecar.masking.labels import NUMBERS
+from sidecar.masking.labels import NUMBERS, PERSONAL
 from sidecar.masking.patterns import utf8
 from sidecar.masking.rules import Found
 
@@ -121,7 +121,7 @@ class Placeholders:
             text, found = key[0], self._texts.get(key, [])
             if self._echoes and (echoes := self._echoes.find(text)):
                 found = merged(found + echoes)
-            self.crowded = self.crowded or any(_is_crowded(text, start, end) for start, end, _, _ in found)
+            self.crowded = self.crowded or any(_is_crowded(text, *f[:2]) for f in found if f.kind not in PERSONAL)
             self._places[key] = [
                 (start, end, self._placeholder(kind, text[start:end])) for start, end, kind, _ in found
             ]

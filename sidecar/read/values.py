@@ -23,7 +23,8 @@ _encode = msgspec.json.Encoder().encode
 _PYTHON_STRING = re.compile(r"""('[^'\\]*+(?:\\.[^'\\]*+)*+(?:'|\\?\Z)|"[^"\\]*+(?:\\.[^"\\]*+)*+(?:"|\\?\Z))""", re.S)
 _PYTHON_START = re.compile(r"[\[{]+'")
 _JSON_START = re.compile(r"""\s*(\[\s*)*(\{\s*(["']|$)|\[\s*("|$))""")
-_JSON_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.S)
+# Up to the next string that has an escape, and that string.
+_ESCAPED_STRING = re.compile(r'((?:[^"]++|"[^"\\]*+")*+)("(?:[^"\\]++|\\.)*+"?|\Z)', re.S)
 _OPENS_JSON = re.compile(r'[\s\[]*(?:\{\s*)?"')
 _NEEDS_DECODING = re.compile(r'\\[u/"]')
 _MAX_NESTING = 8
@@ -106,14 +107,14 @@ def _readable(text: str, depth: int = 0) -> str:
         return text
 
     def rewritten(match: re.Match[str]) -> str:
-        if "\\" not in (string := match[0]) or type(value := parsed(string)) is not str or value is string:
-            return string
-        is_key = text[match.end() : match.end() + 1] == ":"
-        if depth < _MAX_NESTING and not is_key and _is_json(value):
-            return _readable(value.strip(), depth + 1)
-        return _encode(clean(value)).decode()
+        before, string = match.groups()
+        if not string or (value := parsed(string)) is string:
+            return match[0]
+        if depth < _MAX_NESTING and _is_json(value) and not text.startswith(":", match.end()):
+            return before + _readable(value.strip(), depth + 1)
+        return before + _encode(clean(value) if "\0" in value else value).decode()
 
-    return text if _PYTHON_START.match(text) else _JSON_STRING.sub(rewritten, text)
+    return text if _PYTHON_START.match(text) else _ESCAPED_STRING.sub(rewritten, text)
 
 
 def _is_json(text: str) -> bool:

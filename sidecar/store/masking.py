@@ -20,6 +20,9 @@ class MaskingKey:
 
     def load(self) -> None:
         if self._value is None:
+            with self._db.read() as tx:  # which works on a full disk too
+                self._value = state.get(tx, _KEY, bytes)
+        if self._value is None:
             with self._db.write() as tx:
                 if (value := state.get(tx, _KEY, bytes)) is None:
                     state.put(tx, _KEY, value := secrets.token_bytes(32))

@@ -3,7 +3,7 @@
     python -m tests.bench.masking [LABELLED_FOLDER] [--held-out] [--show]
 
 Rows are split by a hash of their source. The rules were written while reading the "development" half only, and
-`--held-out` scores the other. `--show` prints each miss and each changed answer.
+`--held-out` scores the other. `--show` prints each miss and each changed answer. With no folder it measures speed.
 """
 
 import json
@@ -22,6 +22,7 @@ from sidecar.masking.finder import PLACEHOLDER
 from sidecar.masking.masker import Masker
 from sidecar.model.interaction import Checked, Interaction, ToolCall
 from sidecar.read.columns import COLUMNS, cells_of, fields_of, interaction_of
+from sidecar.read.values import decoded
 from tests.bench.checks import read
 from tests.bench.corpus import Corpus
 from tests.support.records import interaction
@@ -144,7 +145,6 @@ def microseconds(work, items):
 
 def speed():
     print("CPU µs for one interaction of 2.7 kB with a tool call: decoding and masking, and the checks")
-    from sidecar.read import values
 
     corpus = Corpus(1)
     samples = [corpus.sample(500) for _ in range(200)]
@@ -159,9 +159,18 @@ def speed():
             interaction(input=q + said, output=a + said, contexts=tuple(docs), tool_calls=calls)
             for q, docs, a in samples
         ]
-        checked = [checker.run(values.decoded(each)) for each in seen]
-        costs = microseconds(values.decoded, seen), microseconds(masker.mask, checked), microseconds(checker.run, seen)
+        checked = [checker.run(decoded(each)) for each in seen]
+        costs = microseconds(decoded, seen), microseconds(masker.mask, checked), microseconds(checker.run, seen)
         print(f"  {name:22}", *(f"{cost:6.1f}" for cost in costs))
+
+
+def many_addresses():
+    print("CPU seconds for the checks, with a long question and an answer of 100, 200 and 400 kB of email addresses")
+    for size in (100_000, 200_000, 400_000):
+        answer = " ".join(f"user{n:06}@mail.example" for n in range(size // 24))
+        start = time.process_time()
+        checker.run(interaction(input="word " * (size // 5) + "write the list", output=answer))
+        print(f"  {time.process_time() - start:.2f}")
 
 
 def hostile():
@@ -188,4 +197,5 @@ if __name__ == "__main__":
             measure(folders[0])
     else:
         speed()
+        many_addresses()
         hostile()

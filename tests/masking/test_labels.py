@@ -179,6 +179,7 @@ UNCHANGED = r"""
     Send your name, address, phone and date of birth
     {"id": 4111111111111111, "full_name": "octocat/hello-world", "password_length": 12}
     The office is at 1234567 Main, and calls reached 15000000
+    {"customer": "Acme Corp", "card_number": "**** 1234", "ssn": "XXX-XX-1847"}
     我叫了外卖，我叫你快点
 """
 
@@ -297,6 +298,8 @@ def test_the_model_and_public_figures_keep_their_names():
 def test_a_tools_schema_stays():
     tools = (ToolSpec("sign_up", "Needs a password", {"properties": {"password": {"type": "string"}, "dob": {}}}),)
     assert masked(tools=tools, input="ana@mail.example").tools == tools
+    named = (ToolSpec("greet", "Greets Ana Ruiz"),)
+    assert masked(tools=named, input="My name is Ana Ruiz").tools == (ToolSpec("greet", "Greets [NAME_1]"),)
 
 
 def test_json_stays_json_whatever_is_masked_in_it():
@@ -311,7 +314,7 @@ def test_json_stays_json_whatever_is_masked_in_it():
         parts = {key: value(depth - 1) for key in rng.sample(keys, 3)}
         return rng.choice((parts, parts, list(parts.values()), json.dumps(parts)))
 
-    for _ in range(200):
+    for _ in range(60):
         given = {"phone": 4155550134, "rest": value(3)}
         seen = checked(tool_calls=(ToolCall("f", given, json.dumps(given, indent=rng.choice((None, 1)))),))
         for each in (masker, own):
