@@ -31,7 +31,7 @@ _ALL: tuple[Trust, ...] = ("sure", "loose", "weak")
 _NEAR: tuple[Trust, ...] = ("sure", "loose", "hint")
 _SECRETS = ("secret", "pin", "")
 _PLACES = ("address", "birth_date", "ip")
-_SOME_WORDS = r"(?:[ ,.?-]+[A-Za-z'’]+){0,6}[ ,.:#?-]+"
+_SOME_WORDS = r"(?:[ ,.?-]+[A-Za-z'’]+){0,10}[ ,.:#?-]+"
 _A_NUMBER = r"[A-Z]{0,6}[ -]?[+(]?\d(?:[ ().-]{0,2}\d){3}"
 _AFTER_A_PASSWORD = rf"(?: (?:for|of|on) [\w@.-]+(?: \w+)?)?[ *`]*{IS}| ?[A-Za-z!@#$%^&*._-]{{0,30}}\d| [\"'“]"
 _STARTS_A_PLACE = r"""[\s"'*]*(?:[\dA-ZÀ-Þ〒昭平令]|[^\x00-\x7f]{1,6}[省市区區县県都府道路街町村])"""
@@ -55,7 +55,7 @@ CUES = {
     "introduced": _INTRODUCES,
     "number": f"{pattern(NUMBERS, _NEAR)}(?:{FILLER}|{_SOME_WORDS}){_A_NUMBER}",
     "code": rf"{pattern(('cvv', 'pin'))}{FILLER}\d{{3}}",
-    "signed": rf"[+(]?\b\d(?:[ ().-]{{0,2}}\d){{6,14}}(?:x\d+)?{_SIGNS_OFF}",
+    "signed": rf"[+(]?\b\d(?:[ ().-]{{0,2}}\d){{5,14}}(?:x\d+)?{_SIGNS_OFF}",
     "table": rf'(?m:^|\x00|[,;\t]|\| )"?{ANY_LABEL}{_NEXT_COLUMN}',
 }
 

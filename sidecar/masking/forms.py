@@ -4,7 +4,7 @@ import ipaddress
 import re
 from collections.abc import Callable
 
-from sidecar.masking.labels import Label, listed
+from sidecar.masking.labels import Label, label_of, listed
 from sidecar.masking.rules import DATE_IN_DIGITS, GROUPS, IP_ADDRESS, compact
 
 _MONTHS = (
@@ -65,7 +65,7 @@ _CODE = re.compile(
     r"|^(?:[a-z_]\w*\.)+[A-Za-z_]+\d?(?:$|[(\[])|^[A-Z]\w+\.\w+\(|^\w+://|^(?i:\w*(?:password|passwd|pwd|key|token|secret))$"
 )
 _TOKEN = re.compile(r"[!#-&(-+\--:<-\[\]-_a-~À-ɏ](?:[!#-&(-+\--:<-\[\]-_a-~À-ɏ]|[',;](?=\w)(?!\w+=))*")
-_SENTENCE_ENDS = re.compile(r"[.!?]?[ \t]*(?:$|\n)|[.,;!] | (?:and|but)\b| ?[^\x00-\x7f]")
+_SENTENCE_ENDS = re.compile(r"[.!?]?[ \t]*(?:$|\n)|[.,;!] | (?:and|but)\b| *\|| ?[^\x00-\x7f]")
 _PASSPHRASE = re.compile(r"\w{2,20}(?: \w{2,20}){2,7}(?=[ \t]*(?:$|[\r\n]))")
 _ADDRESS_ENDS = re.compile(
     r"""["|<>{}\0;!?。；！？\t]|\n(?! ?[A-Z\d,][^\n:：.!?]{1,40}\.?(?:\n|$))"""
@@ -76,14 +76,19 @@ _ADDRESS_ENDS = re.compile(
     r"|，| \(| --?[a-z]|[ &]\w+[:：=]"
 )
 _STREET = re.compile(r"[^\W\d].*\d|\d.*[^\W\d]|[省市区區县路街町村].", re.S)
-_STARTS_AN_ADDRESS = re.compile(r"(?:\S+\s+){0,5}\S*[\d省市区區县路街町村]")
+_STARTS_AN_ADDRESS = re.compile(
+    rf"(?![{UNSPACED}])(?:\S+\s+){{0,5}}\S*\d|(?![否可将已不会需必只和])\S{{1,12}}[省市区區县県都路街町村시구]"
+)
 _NUMBER = re.compile(
     rf"(?:\+ ?)?(?:\(\d{{1,5}}\)[ -]?)?{GROUPS}(?: ?\(\d{{1,4}}\) ?{GROUPS})?(?: ?(?:x|ext\.? ?)\d{{1,6}})?(?!\w)", re.A
 )
 _DOCUMENT = re.compile(rf"(?:[A-Z]{{1,2}}[ -]?)?{GROUPS}(?:-?[A-Z])?\b|[A-Z\d]{{7,20}}\b", re.A)
-_AMOUNT = re.compile(r"\d+\.\d{1,2}$|.* \d+\.\d\d$|\d{1,3}(?:\.000)+$|\d{1,3}(?: 000){2,}$|(?:(?:19|20)\d\d[ -]?){2,}$")
+_AMOUNT = re.compile(
+    r"\d+\.\d{1,2}$|.* \d+\.\d\d$|\d{1,3}(?:\.000)+$|\d{1,3}(?: 000){2,}$|(?:(?:19|20)\d\d[ -]?){2,}$"
+    r"|\d{3}[ .-]\d{3}$|\d\d? \d\d? 20\d\d$"
+)
 _IP = re.compile(IP_ADDRESS)
-_DIGITS = {"phone": (7, 17), "card": (12, 19), "bank": (6, 24), "national_id": (4, 18), "cvv": (3, 4), "pin": (4, 8)}
+_DIGITS = {"phone": (6, 17), "card": (12, 19), "bank": (6, 24), "national_id": (4, 18), "cvv": (3, 4), "pin": (4, 8)}
 
 
 def is_nothing(value: str) -> bool:
@@ -166,7 +171,9 @@ def fits(label: Label, value: str) -> bool:
             return False
         if label.trust == "loose":
             return _TWO_NAMES.fullmatch(value) is not None and _name(value, 0) == value
-        return (sure and not ("/" in value and value.islower())) or _A_NAME.fullmatch(value) is not None
+        if sure:
+            return not ("/" in value and value.islower())  # as a repository's full name has
+        return _A_NAME.fullmatch(value) is not None and not label_of(value)  # as a form's field has
     if kind in ("address", "locality"):
         return not _OTHER_ADDRESS.search(value)
     if _SHORTENED.search(value):
@@ -236,7 +243,7 @@ def _number(kind: str, pattern: re.Pattern[str] = _NUMBER) -> Callable[[str, int
             value = value.rpartition(" ")[0]  # it ran on into the next number
         if text.startswith("/", at + len(value)) and " " in value:
             return read(value.rpartition(" ")[0], 0)  # into an expiry date
-        return value if digits >= least and (kind != "national_id" or len(value) >= 7) else ""
+        return value if digits >= least and (kind not in ("national_id", "phone") or len(value) >= 7) else ""
 
     return read
 

@@ -11,8 +11,8 @@ from sidecar.masking.patterns import Pattern, compile_pattern, utf8
 from sidecar.masking.records import Records
 from sidecar.masking.rules import REFERENCE, UNIT, Found, compact
 
-# How a value is set off. json: "key": …; cell: XML or a table; setting: KEY=… or --key …; code: key = …; line: Key: …
-# announced: my password is …; prose: any other sentence.
+# How a value is set off. json: "key": …; cell: <key>…; setting: KEY=… or --key …; code: key = …;
+# line: Key: … or | Key | … |; announced: my password is …; prose: any other sentence.
 Style = Literal["json", "cell", "setting", "code", "line", "announced", "prose"]
 
 _KINDS = {"pin": "secret", "cvv": "card", "locality": "address"}
@@ -46,7 +46,10 @@ _CELL = re.compile(r"[^<|\]]{1,300}")
 _CHILD = re.compile(r"\s*<(\w+)>([^<]*)</\1>")
 _NEXT_ITEM = re.compile(r" ?[,;、/] ?| (?:or|and) |\r?\n *- ")
 _HEADING = re.compile(r"""[\s"*]*+[\w.'#/()-]*+(?: [\w.'#/()-]++){0,3}[\s"*]*""")
-_TO_A_PERSON = re.compile(r"(?i)\byour?\b|customer|passenger|patient|recipient|reservation|booking|您|你|お客様|ご")
+_TO_A_PERSON = re.compile(
+    r"(?i)\byour (?!question|request|query)|customer|passenger|patient|recipient|reservation|booking|shipping|billing"
+    r"|[您你]的|收[货件]|お客様|お届け|ご[住注予登]"
+)
 _ENDS_A_FIELD = re.compile(r"\**[ \t]*(?:[,;(|\n\r]|\.?$|\.\s|- |[^\x00-\x7f])")
 _GAP = re.compile(r"(?s).*?(?=(?:\b[A-Z]{1,6}|\b[A-Z]{1,2} |\+ ?|\()?\d)", re.A)
 _LEADS_TO_A_NUMBER = re.compile(r"(?i)^\s*\Z|\b(?:is|to|at|on|from|number|registered)\W*\Z|:\s*\Z")
@@ -129,6 +132,8 @@ class Reader:
         # A model's "my name is" and a prompt's "your name is" are about the model.
         if not label or (mine if self._by_model else yours) or (not owner and self._is_anybodys(label, start)):
             return
+        if not owner and label.trust == "weak" and self._text[start - 1 : start] in ("的", "の"):
+            return  # of a place
         joint, first = written[size:].strip(), self._text[end : end + 1]
         if not joint and (first in ":：=" or (written[-1:].isalnum() and written.isascii())):
             return  # the label is the start of a longer word, or a key
@@ -165,6 +170,7 @@ class Reader:
             dialled = not value.isdigit() or value[0] == "0" or len(value) in (10, 11) or gap.strip() in _CALL_ME
             counts = (label.trust == "sure" or (label.kind == "phone" and dialled)) and bool(
                 (_LEADS_TO_A_NUMBER.search(gap) or _NEAR.fullmatch(gap))
+                and len(gap.split()) <= 6
                 and not (REFERENCE.search(gap) or _NAMES_ANOTHER_NUMBER.search(gap))
             )
         if counts:
@@ -187,6 +193,9 @@ class Reader:
         headings = header.split(mark)
         if not 2 <= len(headings) <= _MAX_COLUMNS or not all(map(_HEADING.fullmatch, headings)):
             return
+        above = text[max(0, start - _MAX_HEADER) : at].rpartition("\n")[0].rpartition("\n")[2]
+        if above.count(mark) == header.count(mark):
+            return  # a row
         columns = [label if label and not self._is_anybodys(label, start) else None for label in _columns(header, mark)]
         cell = re.compile(rf' *(?:"((?:[^"\n]|"")*+)"|([^{mark}\r\n]*+)) *(?:([{mark}])|(?=\r?\n|\Z))')
         while any(columns) and at < len(text):
@@ -205,7 +214,7 @@ class Reader:
             return "cell" if _IN_A_TAG.search(ahead) else None
         if joint.endswith("|"):  # only in a table of two columns does the label stand beside its value
             before, after = _FIRST_OF_TWO_CELLS
-            return "cell" if before.search(ahead) and after.match(self._text, end) else None
+            return "line" if before.search(ahead) and after.match(self._text, end) else None
         if '"' in joint or "'" in joint:
             return "json"
         if joint == " " or (re.fullmatch(r"[\w\]-]*=", joint) and self._text[end : end + 1] not in " ="):

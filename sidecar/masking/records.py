@@ -24,7 +24,7 @@ _GOODS = "product, item, sku, price, quantity, brand, model, category, 价格, �
 # These have a phone and an address of their own, or are no record at all.
 _BUSINESSES = """rating, stars, review count, hours, opening hours, categories, cuisine, amenities, business, venue,
     store, shop, restaurant, hotel, branch, airport, station, warehouse, place, server, host, port, hostname, interface,
-    version, repo, repository, file, parameters, arguments, 门店, 营业时间, 店舗, 営業時間"""
+    team, club, version, repo, repository, file, parameters, arguments, 门店, 营业时间, 店舗, 営業時間"""
 _FIRMS = "inc|ltd|llc|gmbh|corp|hotel|restaurant|cafe|café|museum|store|bank|university|hospital|clinic|airport|tower"
 _IS_THE_KEY = r"""(?:\\*["'])?\**[ \t]*[:=：>]"""
 _SIGNS = (
@@ -34,8 +34,9 @@ _SIGNS = (
     rf"{labels.either(_BUSINESSES)}{_IS_THE_KEY}|(?i:name\W+[\w' ]*\b(?:{_FIRMS})\b)",
     labels.pattern(("email", "phone")) + _IS_THE_KEY,
     labels.pattern(("birth_date", "national_id", "name"), ("sure",)) + _IS_THE_KEY,
+    labels.either("died, death date, date of death, known for, biography, wikipedia, wikidata") + _IS_THE_KEY,
 )
-_PERSON, _STREET, _GOOD, _BUSINESS, _CONTACT, _SURELY_A_PERSON = range(len(_SIGNS))
+_PERSON, _STREET, _GOOD, _BUSINESS, _CONTACT, _SURELY_A_PERSON, _FAMOUS = range(len(_SIGNS))
 _EDGE = re.compile(r"[{}]|<(/?)([A-Za-z_][\w:.-]{0,60})(?: [^<>]{0,200})?(?<!/)>")
 _KEY_BEFORE = re.compile(r"""(?<!\w)(\w+)\\*["']?\s*[:=]\s*\[?\s*\Z""")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\x00-\x7f]+")
@@ -85,6 +86,8 @@ class Records:
         signs = record.signs
         is_a_thing = _BUSINESS in signs or (kind == "name" and _GOOD in signs and _CONTACT not in signs)
         if record.subject == "thing" or (is_a_thing and record.subject != "person" and _SURELY_A_PERSON not in signs):
+            return False
+        if _FAMOUS in signs:
             return False
         personal = record.subject == "person" or _PERSON in signs
         if kind == "locality":

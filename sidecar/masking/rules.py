@@ -99,7 +99,9 @@ def _public_ip(value: str) -> bool:
         address = ipaddress.ip_address(value)
     except ValueError:
         return False
-    return not _NOBODYS_IP.match(value) if address.version == 4 else not value.lower().startswith(("fe80", "fd", "ff"))
+    if address.version == 4:
+        return not _NOBODYS_IP.match(value)
+    return bool(re.search(r"\w{4}", value)) and not value.lower().startswith(("fe80", "fd", "ff"))
 
 
 _KEY_PREFIXES = (
@@ -213,5 +215,5 @@ RULES = (
         numeric=True,
     ),
     Rule("ip", r"\b((?:\d{1,3}\.){3}\d{1,3})\b", _public_ip, numeric=True, shortest=99),
-    Rule("ip", r"\b([0-9a-fA-F]{3,4}:[0-9a-fA-F]{1,4}(?::[0-9a-fA-F]{0,4}){1,5}:[0-9a-fA-F]{1,4})\b", _public_ip),
+    Rule("ip", r"\b([0-9a-fA-F]{1,4}:[0-9a-fA-F]{1,4}(?::[0-9a-fA-F]{0,4}){1,5}:[0-9a-fA-F]{1,4})\b", _public_ip),
 )

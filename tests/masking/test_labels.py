@@ -70,6 +70,7 @@ TEXTS = {
     """,
     "CARD": r"""
         Card I used for the order: ⟦4111111111111111⟧
+        I paid with ⟦180065008155082⟧
         my card ⟦501864667909⟧ and the card is ⟦180065008155082⟧
         Please charge my credit card. Number is ⟦630427373398⟧
         {"creditCardNumber": "⟦1234⟧", "cvv": "⟦123⟧"}
@@ -93,6 +94,7 @@ TEXTS = {
         ⟦451 5986⟧ office, ⟦(72) 754-186⟧-Fax
         <PhoneNumbers><string>⟦5550134⟧</string><string>⟦5550199⟧</string></PhoneNumbers>
         phones: ⟦555 0134⟧, ⟦555 0199⟧
+        My new number is ⟦467 3395⟧, or call me on ⟦66 11 20⟧
         Fax: ⟦259.735.7502x459⟧
         on ⟦+376 712 345⟧ today
         phone ⟦62580417⟧, that is ⟦6258 0417⟧
@@ -180,6 +182,9 @@ UNCHANGED = r"""
     {"id": 4111111111111111, "full_name": "octocat/hello-world", "password_length": 12}
     The office is at 1234567 Main, and calls reached 15000000
     {"customer": "Acme Corp", "card_number": "**** 1234", "ssn": "XXX-XX-1847"}
+    <input type="password" name="password"> {"name": "email", "email": true}
+    {"name": "Albert Einstein", "age": 76, "died": "1955-04-18"}
+    收货地址可以在24小时内修改。您的收货地址是否在北京市内？故宫的地址是北京市东城区景山前街4号
     我叫了外卖，我叫你快点
 """
 
@@ -222,6 +227,8 @@ def test_a_column_is_labelled_by_its_heading():
     assert masked(input=table).input == 'id,name,dob,plan\r\n7,"[NAME_1]",[BIRTH_DATE_1],gold\r\n8,[NAME_2],,basic\r\n'
     table = "| Last name | Seat |\n| --- | --- |\n| Ruiz | 4A |\n\n| Name | Price |\n|---|---|\n| Lamp | 4 |"
     assert masked(input=table).input == table.replace("Ruiz", "[NAME_1]")
+    manual = "| Field | Meaning |\n|---|---|\n| password | The user's password |\n| first_name | Given name |"
+    assert masked(output=manual).output == manual
 
 
 def test_a_form_of_several_lines():
@@ -289,7 +296,7 @@ def test_a_tools_name_says_whose_record_it_gives():
 
 
 def test_the_model_and_public_figures_keep_their_names():
-    facts = "My name is Aria.\nFull name: Albert Einstein\nDate of birth: 14 March 1879"
+    facts = "My name is Aria. To your question:\nFull name: Albert Einstein\nDate of birth: 14 March 1879"
     result = masked(system_prompt="Your name is Aria.", output=facts)
     assert (result.system_prompt, result.output) == ("Your name is Aria.", facts)
     assert masked(output="Your date of birth is 14 March 1979.").output == "Your date of birth is [BIRTH_DATE_1]."
