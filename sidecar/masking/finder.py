@@ -33,6 +33,7 @@ _OF_A_MACHINE = re.compile(
 )
 _KEY_BEFORE = re.compile(r"""["']\s*:\s*\Z|=\s*\Z""")
 _ID_BEFORE = re.compile(r'(?<!card)(?:["_]id|Id)":\s*\Z')  # one in ten passes the Luhn check
+_TOLL_FREE = re.compile(r"(?:\+?1[ .(-]{1,2}|\()?8(?:00|33|44|55|66|77|88)[ .)-]{1,2}\d{3}\b|080[08] ")
 _CHINESE = re.compile(f"[{forms.UNSPACED}]")
 # JSON can stand anywhere, also cut short or inside other JSON, so the rules read a copy without its escapes.
 _ESCAPE = re.compile(r"\\(?<!\\\\)\\*+(?:u([0-9a-fA-F]{4})|([nrt/]))")
@@ -129,6 +130,8 @@ class Finder:
             found = _in_characters(merged(found), raw)
             reader = Reader(view.text, raw, source, by_model)
             found += [each for cue in cues for each in reader.find(cue) if each.kind not in self._keep]
+            if by_model:  # a helpline that it knows by heart is nobody's, and the judge should see it
+                found = [each for each in found if each.kind != "phone" or not _TOLL_FREE.match(view.text, each.start)]
             found = view.placed(merged(found))
         return merged(found + self._by_user_patterns(text)) if self._own else found
 

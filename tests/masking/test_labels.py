@@ -302,6 +302,12 @@ def test_the_model_and_public_figures_keep_their_names():
     assert masked(output="Your date of birth is 14 March 1979.").output == "Your date of birth is [BIRTH_DATE_1]."
 
 
+def test_a_helpline_stays_unless_the_model_read_it_somewhere():
+    answer = "Call 1-800-555-0134."
+    assert masked(output=answer).output == answer
+    assert masked(output=answer, input="Is it (800) 555-0134?").output == "Call [PHONE_1]."
+
+
 def test_a_tools_schema_stays():
     tools = (ToolSpec("sign_up", "Needs a password", {"properties": {"password": {"type": "string"}, "dob": {}}}),)
     assert masked(tools=tools, input="ana@mail.example").tools == tools
