@@ -24,9 +24,9 @@ _HEAD = re.compile(r"(?:[\w'’.-]| (?=[^\W\d]))*")
 _MINE, _YOURS, _IS, _NEAR = map(re.compile, (cues.MINE, cues.YOURS, cues.IS, cues.FILLER))
 _MINE_BEFORE = re.compile(cues.MINE + r"(?:\w+ )?\Z")
 _SET_BEFORE = re.compile(r"(?i)(?:set|change|update)d? (?:\w+ ){1,2}\Z")
-_OPENS = re.compile(r"""[\s*`]*(?:- )?(?:<!\[CDATA\[)?(\\*["']|[“「])?""")
+_OPENS = re.compile(r"""[\s*`]*(?:- )?(?:<!\[CDATA\[)?(\\{0,15}["']|[“「])?""")
 _CLOSES = {"“": "”", "「": "」"}
-_SCALAR = re.compile(r"""(\\*["'])|[\[\]{}]|[+-]?\d[\d.]*""")
+_SCALAR = re.compile(r"""(\\{0,15}["'])|[\[\]{}]|[+-]?\d[\d.]*""")
 _OPENS_A_CONTAINER = re.compile(r"""[\[{][\[{\s]{0,200}(?:\\*["']|\d)""")
 # Under a label, these keys hold the value or a part of it: `"name": {"first": …}`.
 _PART = re.compile(
@@ -395,4 +395,5 @@ def _string(quote: str) -> re.Pattern[str]:
     """The rest of a string. In JSON inside JSON its quotes have backslashes, and a quote inside it has more."""
     close = re.escape(_CLOSES.get(quote, quote))
     escape = re.escape("\\" * (2 * len(quote) - 1))
-    return re.compile(rf"""((?:{escape}[\\"']|(?!{close}).){{0,{_MAX_QUOTED}}}+)(?:{close}|\Z)""", re.S)
+    most = 300 if quote in _CLOSES else _MAX_QUOTED  # one that is never closed is not ended by the next
+    return re.compile(rf"""((?:{escape}[\\"']|(?!{close}).){{0,{most}}}+)(?:{close}|\Z)""", re.S)
