@@ -122,7 +122,7 @@ class _Simulation:
         shown = substitutes.hide(scenario)
         caller = self._runner.callers.request(AppRequest(""), scenario.recorded)
         case = RunCase(
-            id=self._scorer.masker.identifier(scenario.id),
+            id=self._scorer.masker.case_id(scenario.id),
             digest=fingerprint(replace(scenario, known_failure=False), scenario.behaviour),
             question=text(shown.opening or shown.scenario),
             reference=shown.reference_answer and text(shown.reference_answer),

@@ -137,7 +137,6 @@ def flatten(case: GoldenCase) -> CaseFields:
     """What people read comes first and is always there. Any other field is left out while it has its default."""
     rest = msgspec.to_builtins(_without_trace(case))
     interaction, label = rest.pop("interaction"), rest.pop("label", {})
-    interaction.pop("cost", None)
     row = {
         "id": case.id,
         "service": case.interaction.service,

@@ -18,7 +18,7 @@ from sidecar.read.dialects.payloads import output_schema, tool_specs
 from sidecar.read.dialects.words import finish_reason
 from sidecar.read.rows import TableRow, column_name
 from sidecar.read.transcripts import calls_of, split_transcript
-from sidecar.read.values import storable, structure
+from sidecar.read.values import decoded, storable, structure
 
 Columns = Mapping[str, tuple[str, ...]]
 
@@ -175,7 +175,7 @@ def _with_slices(fields: dict[str, Any]) -> dict[str, Any]:
 def interaction_of(fields: Mapping[str, Any]) -> Interaction:
     given = {field: value for field, value in fields.items() if value is not None and field != "id"}
     unnamed: dict[str, Any] = {"trace_id": "", "span_id": fields.get("id") or "", "service": ""}
-    return Interaction(**unnamed | given)
+    return decoded(Interaction(**unnamed | given))
 
 
 def _said(value: Any) -> str:

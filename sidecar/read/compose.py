@@ -19,7 +19,7 @@ from sidecar.read.mapping import SpanMapping, pattern_for
 from sidecar.read.steps import RETRIEVAL, Call, Step, history_of
 from sidecar.read.tools import tool_use
 from sidecar.read.turns import Turn, asked_of, wrapper_of_answer
-from sidecar.read.values import MAX_TEXT, as_label, as_text, occurs
+from sidecar.read.values import MAX_TEXT, as_label, as_text, decoded, occurs
 
 MAX_HISTORY = 200
 MAX_CONTEXTS = 1000
@@ -110,7 +110,7 @@ def compose(trace_id: str, turn: Turn, choice: Choice, mapping: SpanMapping) -> 
     system = call.system if call.asked_at >= 0 else call.system or turn.calls[0][1].system
     system = as_text(own["system_prompt"]) if "system_prompt" in own else system
     input_tokens, output_tokens = _tokens(turn)
-    return Interaction(
+    seen = Interaction(
         trace_id=trace_id,
         span_id=step.span.span_id,
         service=own.get("service") or as_label(resource.get("service.name")) or "unknown_service",
@@ -149,6 +149,7 @@ def compose(trace_id: str, turn: Turn, choice: Choice, mapping: SpanMapping) -> 
         unsure=bool(choice.candidates) and error is None and gap != "open_tool_call",
         how_read=how_read,
     )
+    return decoded(seen)
 
 
 def _where_asked(turn: Turn, step: Step, question: str | None) -> tuple[Step, str]:
