@@ -1,19 +1,36 @@
 """What the store needs from a database. Its functions write plain SQL, with `?`, that SQLite and PostgreSQL run."""
 
+import math
+import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from itertools import chain
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from sidecar.store import counters
 
 Row = tuple[Any, ...]
 _MAX_PARAMETERS = 30_000
+_FAULT_SECONDS = 10  # for which a failed write marks the store as down
+# Writers wait for their turn, but a crowd of them would take every thread that serves the pages.
+_TURN_SECONDS = 30
+_CROWD = 16
+_CROWD_SECONDS = 2
 
 
 class StoreUnavailableError(Exception):
-    """The disk is full or the database is away. The transaction may be tried again."""
+    """The store is full, away, slow or damaged, whatever was being written. The transaction may be tried again."""
+
+
+class DiskSpace(NamedTuple):
+    """The volume that holds the store, in bytes."""
+
+    total: int
+    free: int
+    unused: int  # inside the store's files
+    used: int  # by the store
 
 
 class Cursor(Protocol):
@@ -95,12 +112,45 @@ class Database(ABC):
     def __init__(self, instance: str) -> None:
         self.instance = instance
         self.unsaved = counters.Tally()
+        self.holds_deleted = False  # a `scrub` could not finish, and should be tried again
+        self._writer_lock = threading.Lock()
+        self._waiting: set[int] = set()
+        self._fault = ("", -math.inf)
+
+    @property
+    def fault(self) -> str | None:
+        """Why a write failed in the last few seconds."""
+        reason, at = self._fault
+        return reason if time.monotonic() - at < _FAULT_SECONDS else None
+
+    def forget_fault(self) -> None:
+        self._fault = ("", -math.inf)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        began = time.monotonic()
+        self._waiting.add(threading.get_ident())
+        try:
+            while not self._writer_lock.acquire(timeout=0.5):
+                if fault := self.fault:
+                    raise StoreUnavailableError(fault)
+                if time.monotonic() - began > (_CROWD_SECONDS if len(self._waiting) > _CROWD else _TURN_SECONDS):
+                    raise StoreUnavailableError("it is too slow for the writes that wait")
+        finally:
+            self._waiting.discard(threading.get_ident())
+        try:
+            yield
+        except StoreUnavailableError as error:
+            self._fault = (str(error), time.monotonic())
+            raise
+        finally:
+            self._writer_lock.release()
 
     @contextmanager
     def write(self) -> Iterator[Tx]:
         unsaved = []
         try:
-            with self._writing() as connection:
+            with self._turn(), self._writing() as connection:
                 tx = Tx(connection)
                 yield tx
                 for sample in (unsaved := self.unsaved.drain()):
@@ -114,22 +164,33 @@ class Database(ABC):
             action()
 
     @contextmanager
-    def read(self) -> Iterator[Tx]:
-        """A snapshot, which neither waits for the writer nor holds it up."""
-        with self._reading() as connection:
+    def read(self, seconds: float = math.inf) -> Iterator[Tx]:
+        """A snapshot, which neither waits for the writer nor holds it up. It waits for a server `seconds` in all."""
+        with self._reading(seconds) as connection:
             yield Tx(connection)
 
     @abstractmethod
     def _writing(self) -> AbstractContextManager[Connection]: ...
 
     @abstractmethod
-    def _reading(self) -> AbstractContextManager[Connection]: ...
+    def _reading(self, seconds: float) -> AbstractContextManager[Connection]: ...
 
-    def scrub(self) -> None:  # noqa: B027
-        """Leave no readable copy of deleted rows, where the database does not decide that itself."""
+    @abstractmethod
+    def scrub(self, seconds: float = 1.0) -> str | None:
+        """Leave no readable copy of deleted rows, waiting this long for readers. Returns why one remains, if so."""
 
-    def shrink(self) -> None:  # noqa: B027
-        """Give much unused space back to the disk, likewise."""
+    def probe(self, tx: Tx) -> None:  # noqa: B027
+        """Raise if others have locked a table or taken it away, where they can. `tx` is a reading one."""
+
+    def scrub_later(self) -> None:
+        self.holds_deleted = True
+
+    def shrink(self, *, fully: bool = False) -> None:  # noqa: B027
+        """Give unused space back to the disk, where the database does not decide that itself."""
+
+    def space(self) -> DiskSpace | None:
+        """None if the disk is another machine's."""
+        return None
 
     @abstractmethod
     def close(self) -> None: ...

@@ -1,6 +1,8 @@
 """Brings a database up to date with the files in `migrations`, where `{id}` and `{blob}` stand for column types."""
 
+import re
 from collections.abc import Iterable
+from functools import cache
 from importlib.resources import files
 
 from sidecar.model.errors import UserError
@@ -10,6 +12,12 @@ from sidecar.store.database import Tx
 def _migrations() -> dict[str, str]:
     found = sorted(files("sidecar.store").joinpath("migrations").iterdir(), key=lambda file: file.name)
     return {file.name.removesuffix(".sql"): file.read_text(encoding="utf-8") for file in found}
+
+
+@cache
+def tables() -> list[str]:
+    changes = re.findall(r"^(CREATE|DROP) TABLE (\w+)", "\n".join(_migrations().values()), re.MULTILINE)
+    return [name for name, last in {name: change for change, name in changes}.items() if last == "CREATE"]
 
 
 def refuse_newer(applied: Iterable[str], where: str) -> None:
