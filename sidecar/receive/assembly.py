@@ -1,6 +1,7 @@
 """Gathers spooled frames by trace, and says when a trace should be looked at and closed."""
 
 import heapq
+import shutil
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -52,9 +53,10 @@ class Assembler:
         self._pending: dict[str, _Pending] = {}
         self._waiting: dict[str, None] = {}  # looked at and found unfinished, longest first
         self._heap: list[tuple[float, str]] = []
-        self.max_bytes = int(settings.max_spool_mb * 2**20)
         self._max_trace_bytes = settings.max_body_mb * 2**20
         self.spool = Spool(folder, now)
+        # The rest of a small volume is for the store, which the spool drains into.
+        self.max_bytes = int(min(settings.max_spool_mb * 2**20, shutil.disk_usage(folder).total / 3))
         self._gather(self.spool.replay(), now)
 
     def __len__(self) -> int:
@@ -63,6 +65,12 @@ class Assembler:
     @property
     def fullness(self) -> float:
         return max(self.spool.bytes / self.max_bytes, len(self._pending) / self._settings.max_pending_traces)
+
+    @property
+    def crowded(self) -> bool:
+        """Open traces are near a limit."""
+        limits = self.spool.live_bytes / self.max_bytes, len(self._pending) / self._settings.max_pending_traces
+        return max(limits) >= _CROWDED
 
     def add(self, entries: Sequence[Entry], now: float) -> None:
         """Returns when the entries are on disk. Raises BacklogError or OSError."""
@@ -99,16 +107,15 @@ class Assembler:
         """Near a limit, the traces that have waited longest make room, so that senders need not be refused."""
         with self._lock:
             taken: list[Trace] = []
-            limits = self.spool.live_bytes / self.max_bytes, len(self._pending) / self._settings.max_pending_traces
-            for trace_id in islice(self._waiting, most if max(limits) >= _CROWDED else 0):
+            for trace_id in islice(self._waiting, most if self.crowded else 0):
                 taken.append(self._take(trace_id, forced=True))
                 if (most_bytes := most_bytes - self._pending[trace_id].bytes) <= 0:
                     break
             return taken
 
-    def ids(self) -> list[str]:
+    def ids(self, due_after: float = float("-inf")) -> list[str]:
         with self._lock:
-            return list(self._pending)
+            return [trace_id for trace_id, pending in self._pending.items() if pending.due > due_after]
 
     def take(self, trace_id: str) -> Trace | None:
         """A trace out of its turn."""

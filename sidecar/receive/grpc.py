@@ -42,8 +42,16 @@ def grpc_server(intake: Intake, deny: Callable[[str], Denied | None], address: s
             )
             for service, signal in _SERVICES.items()
         ],
-        # With port reuse on, we would silently share the port, and the traffic, with a Collector.
-        options=[("grpc.max_receive_message_length", intake.max_body), ("grpc.so_reuseport", 0)],
+        options=[
+            # With some to spare, since what gRPC itself refuses is never seen or counted.
+            ("grpc.max_receive_message_length", min(2 * intake.max_body, 2**31 - 1)),
+            # With port reuse on, we would silently share the port, and the traffic, with a Collector.
+            ("grpc.so_reuseport", 0),
+            # A call holds a worker while its body comes, so a connection that has stalled must be ended.
+            ("grpc.keepalive_time_ms", 5000),
+            ("grpc.keepalive_timeout_ms", 5000),
+            ("grpc.http2.ping_timeout_ms", 5000),
+        ],
     )
     server.add_insecure_port(address)
     return server

@@ -14,6 +14,13 @@ from sidecar.receive.otlp import OtlpSignal
 PATHS: dict[str, OtlpSignal] = {"/v1/traces": "traces", "/v1/logs": "logs", "/api/public/otel/v1/traces": "traces"}
 _JSON, _PROTOBUF = "application/json", "application/x-protobuf"
 _BUSY = Refused("backlog", "Too many large requests at once. Retry shortly.")
+_STALLED = Refused("stalled", "The body came too slowly. Send it again.")
+# An upload may pause this long, and must keep up this rate beyond that. Exporters give up after 10 seconds anyway.
+_STALL_SECONDS = 10
+_LEAST_BYTES_A_SECOND = 256 << 10
+# Ordinary batches have some memory to themselves, so that large uploads cannot shut them out.
+_ORDINARY_BYTES = 2 << 20
+_KEPT_FOR_ORDINARY = 32 << 20
 
 # Senders retry a 503 and drop the batch on the others.
 STATUSES = {
@@ -23,6 +30,7 @@ STATUSES = {
     "too_large": (413, code_pb2.RESOURCE_EXHAUSTED),
     "unsupported": (415, code_pb2.UNIMPLEMENTED),
     "backlog": (503, code_pb2.UNAVAILABLE),
+    "stalled": (503, code_pb2.UNAVAILABLE),
     "disk": (503, code_pb2.UNAVAILABLE),
 }
 
@@ -74,7 +82,7 @@ class OtlpHttp:
         elif kind not in (_JSON, _PROTOBUF, "application/protobuf"):
             outcome = Refused("unsupported", f"Content-Type must be {_PROTOBUF} or {_JSON}.")
         elif encoding not in ENCODINGS:
-            outcome = Refused("unsupported", "Content-Encoding must be gzip or deflate, or absent.")
+            outcome = Refused("unsupported", "Content-Encoding must be gzip, zstd, deflate or zlib, or absent.")
         elif int(headers.get("content-length", 0)) > self._intake.max_body:
             outcome = self._intake.too_large
         else:
@@ -93,6 +101,8 @@ class OtlpHttp:
             body = msgspec.json.encode(error) if is_json else status_pb2.Status(**error).SerializeToString()
             if status == 503:
                 reply.append((b"retry-after", b"1"))
+            if outcome is _STALLED:
+                reply.append((b"connection", b"close"))
         reply.append((b"content-length", b"%d" % len(body)))
         await send({"type": "http.response.start", "status": status, "headers": reply})
         await send({"type": "http.response.body", "body": body})
@@ -102,9 +112,17 @@ class OtlpHttp:
     ) -> Accepted | Refused | None:
         """None if the sender went away."""
         chunks, size, more = [], 0, True
+        loop = asyncio.get_running_loop()
+        began, most_held = loop.time(), max(2 * self._intake.max_body, 64 << 20)
         try:
             while more:
-                message = await receive()
+                try:
+                    async with asyncio.timeout_at(
+                        min(loop.time(), began + size / _LEAST_BYTES_A_SECOND) + _STALL_SECONDS
+                    ):
+                        message = await receive()
+                except TimeoutError:
+                    return _STALLED
                 if message["type"] != "http.request":
                     return None
                 chunks.append(message.get("body", b""))
@@ -113,9 +131,8 @@ class OtlpHttp:
                 self._held += len(chunks[-1])
                 if size > self._intake.max_body:
                     return self._intake.too_large
-                if self._held > max(2 * self._intake.max_body, 64 << 20):
+                if self._held > most_held + _KEPT_FOR_ORDINARY * (size <= _ORDINARY_BYTES):
                     return _BUSY
-            loop = asyncio.get_running_loop()
             done: asyncio.Future[Accepted | Refused] = loop.create_future()
 
             def settle(outcome: Accepted | Refused) -> None:

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import msgspec
+import zstandard
 
 from sidecar.config.service import IngestSettings
 from sidecar.model.errors import UserError, where
@@ -23,7 +24,10 @@ from sidecar.store.counters import Tally
 
 log = logging.getLogger(__name__)
 
-ENCODINGS = ("identity", "gzip", "deflate")
+ENCODINGS = ("identity", "gzip", "deflate", "zlib", "zstd")
+# The Zstandard reader takes a body that was cut short for a whole one. Only after a whole one can it read this.
+_ZSTD_END = b"\xff" * 64
+_ZSTD_END_FRAME = zstandard.compress(_ZSTD_END)
 _GROUP_BYTES = 1 << 20
 _DISK_RETRY_SECONDS = 2
 
@@ -89,13 +93,21 @@ class Receiver(ABC):
         try:
             if export.encoding == "gzip":
                 return gzip.GzipFile(fileobj=io.BytesIO(export.body)).read(self.max_body + 1)
-            if export.encoding == "deflate":
+            if export.encoding == "zstd":
+                frames = zstandard.ZstdDecompressor().stream_reader(
+                    export.body + _ZSTD_END_FRAME, read_across_frames=True
+                )
+                body = io.BufferedReader(frames).read(self.max_body + len(_ZSTD_END) + 1)
+                if len(body) <= self.max_body + len(_ZSTD_END) and not body.endswith(_ZSTD_END):
+                    raise EOFError
+                return body[: -len(_ZSTD_END)]
+            if export.encoding in ("deflate", "zlib"):
                 inflater = zlib.decompressobj()
                 body = inflater.decompress(export.body, self.max_body + 1)
                 if export.body and not inflater.eof and len(body) <= self.max_body:
                     raise EOFError
                 return body
-        except (OSError, EOFError, zlib.error):
+        except (OSError, EOFError, zlib.error, zstandard.ZstdError):
             raise UserError(f"The body is not whole {export.encoding} data, as Content-Encoding says.") from None
         return export.body
 
@@ -167,10 +179,13 @@ class Intake(Receiver):
         if decoded.rejected:
             self._tally.count("spans_dropped_total", "invalid", by=decoded.rejected)
             reasons.append(decoded.reason)
+        if decoded.untraced:
+            self._tally.count("spans_dropped_total", "no_trace_id", by=decoded.untraced)
+            reasons.append("GenAI log records have no trace id. Make the model call inside a span.")
         if oversized := sum(entry.spans for entry in found if entry.spans > self._max_spans):
             self._tally.count("spans_dropped_total", "trace_too_large", by=oversized)
             reasons.append(f"A trace has over {self._max_spans} spans in one request (ingest.max_spans_per_trace).")
-        return Accepted(decoded.rejected + oversized, " ".join(reasons))
+        return Accepted(decoded.rejected + decoded.untraced + oversized, " ".join(reasons))
 
     def _write(self, entries: list[Entry]) -> Refused | None:
         try:

@@ -2,7 +2,9 @@
 
 import mmap
 import os
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from sidecar.model.times import DAY
@@ -15,7 +17,7 @@ _NONE = bytes(32)
 
 
 class Quarantine:
-    """It also notes which trace is being read, to find one that kills the process outright, as a user's check might."""
+    """It also notes which trace is being read, to find one that kills the process, as by using up its memory."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -42,13 +44,20 @@ class Quarantine:
     def erase(self, trace_ids: Iterable[str], conversation_id: str | None) -> None:
         wanted = set(trace_ids)
         for path in self._files():
-            if path.stem in wanted or (conversation_id and conversation_id.encode() in path.read_bytes()):
-                path.unlink()
+            with suppress(FileNotFoundError):
+                if path.stem in wanted or (conversation_id and conversation_id.encode() in path.read_bytes()):
+                    path.unlink()
 
     def prune(self, now: float) -> None:
+        self.drop_older(now - _KEEP_SECONDS)
+
+    def drop_older(self, before: float) -> None:
         for path in self._files():
-            if now - path.stat().st_mtime > _KEEP_SECONDS:
-                path.unlink()
+            with suppress(FileNotFoundError):
+                if (written_at := path.stat().st_mtime) < before:
+                    path.unlink()
+                elif written_at > time.time() + _KEEP_SECONDS:  # by a clock that was wrong
+                    os.utime(path)
 
     def _files(self) -> list[Path]:
         return list(self._folder.glob("*.msgpack"))

@@ -3,10 +3,14 @@
 A frame is the part of one request that belongs to one trace. Files are deleted oldest first, so after a crash what is
 left of a stored trace is its last frames, which the store knows for late ones. The caller serialises all calls but
 `Segment.sync` and `Frame.read`.
+
+Each frame has a checksum, so after damage the next whole frame can be found. In format 2 it covers the header too.
 """
 
 import errno
+import logging
 import os
+import re
 import struct
 import zlib
 from collections import deque
@@ -16,16 +20,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-_HEADER = struct.Struct("<II16sI")  # payload size, span count (0 once wiped), trace id, CRC-32 of the payload
-_SUFFIX = ".v1"
+log = logging.getLogger(__name__)
+
+_HEADER = struct.Struct("<II16sI")  # payload size, span count (0 once wiped), trace id, checksum
+_FIELDS = struct.Struct("<II16s")
+# Where a header may begin: a size under 2 GiB that is not 0, and a count under 2**17.
+_MAYBE_HEADER = re.compile(rb"(?!\0{4})(?=...[\0-\x7f]..[\0\1]\0)", re.DOTALL)
+_SUFFIX = ".v2"
+_USUAL_SPAN_BYTES = 500
 _SEGMENT_BYTES = 8 << 20
 _RESERVE_BYTES = 64 << 20
+
+
+def reserve(volume_bytes: int) -> int:
+    """What the spool leaves to the store, or a spool that filled the disk could never be drained."""
+    return min(_RESERVE_BYTES, volume_bytes // 4)
 
 
 class Entry(NamedTuple):
     trace_id: str
     spans: int
     payload: bytes
+    checksum: int | None = None  # of a frame that is moved, so that damage to it still shows
 
 
 class Segment:
@@ -52,16 +68,49 @@ class Frame:
     segment: Segment
     offset: int
     size: int
+    checksum: int  # CRC-32 of the payload
 
     def read(self) -> bytes:
         return os.pread(self.segment.file.fileno(), self.size, self.offset)
+
+    def read_checked(self) -> bytes | None:
+        """None if it was damaged while it waited."""
+        payload = self.read()
+        return payload if zlib.crc32(payload) == self.checksum else None
+
+
+def _frame_at(segment: Segment, data: bytes, start: int) -> Frame | None:
+    """The whole frame that begins there, if there is one. A wiped one has no spans."""
+    if (offset := start + _HEADER.size) > len(data):
+        return None
+    size, spans, trace_id, checksum = _HEADER.unpack_from(data, start)
+    if not size or offset + size > len(data):
+        return None
+    if not spans:
+        whole = not checksum and not any(trace_id) and data.count(0, offset, offset + size) == size
+    else:
+        if segment.path.suffix == _SUFFIX:
+            checksum ^= zlib.crc32(data[start : start + _FIELDS.size])
+        whole = zlib.crc32(memoryview(data)[offset : offset + size]) == checksum
+    return Frame(trace_id.hex(), spans, segment, offset, size, checksum) if whole else None
+
+
+def _next_frame(segment: Segment, data: bytes, start: int) -> int:
+    """Where the first whole frame after some damage begins."""
+    for match in _MAYBE_HEADER.finditer(data, start):
+        if frame := _frame_at(segment, data, match.start()):
+            end = frame.offset + frame.size
+            # The last bytes before a zeroed block look like a wiped frame, but no header follows them.
+            if frame.spans or end == len(data) or _frame_at(segment, data, end):
+                return match.start()
+    return len(data)
 
 
 class Spool:
     def __init__(self, folder: Path, now: float) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
         self.folder = folder
-        self.segments = deque(Segment(path, now) for path in sorted(folder.glob(f"*{_SUFFIX}")))
+        self.segments = deque(Segment(path, now) for path in sorted(folder.glob("[0-9]*.v[12]")))
         self.bytes = sum(segment.size for segment in self.segments)
         self.live_bytes = 0
         self.damaged_spans = 0
@@ -69,25 +118,27 @@ class Spool:
         self._active: Segment | None = None
 
     def replay(self) -> Iterator[Frame]:
-        """The frames of an earlier run. One that a crash cut short was never acknowledged."""
+        """The frames of an earlier run. The spans in a damaged stretch are counted by its size, at the usual rate."""
+        spans, gaps = 0, []
         for segment in self.segments:
-            data = memoryview(segment.path.read_bytes())
-            offset = 0
-            while offset + _HEADER.size <= len(data):
-                size, spans, trace_id, checksum = _HEADER.unpack_from(data, offset)
-                offset += _HEADER.size
-                if not size or offset + size > len(data):
-                    break
-                if spans and zlib.crc32(data[offset : offset + size]) == checksum:
-                    yield self._hold(Frame(trace_id.hex(), spans, segment, offset, size))
+            data, start = segment.path.read_bytes(), 0
+            while start < len(data):
+                if frame := _frame_at(segment, data, start):
+                    start = frame.offset + frame.size
+                    if frame.spans:
+                        spans += frame.spans
+                        yield self._hold(frame)
                 else:
-                    self.damaged_spans += min(spans, size)
-                offset += size
+                    gaps.append((segment.path, start, (end := _next_frame(segment, data, start + 1)) - start))
+                    start = end
+        span_bytes = self.live_bytes / spans if spans else _USUAL_SPAN_BYTES
+        for path, start, size in gaps:
+            self.damaged_spans += (lost := max(round(size / span_bytes), 1))
+            log.error("%s is damaged for %d bytes from byte %d, so about %d spans are lost.", path, size, start, lost)
 
     def has_room(self, size: int = 0) -> bool:
-        """Some of the disk is left to the store, or a spool that filled it could never be drained."""
         disk = os.statvfs(self.folder)
-        return disk.f_bavail * disk.f_frsize > size + min(_RESERVE_BYTES, disk.f_blocks * disk.f_frsize // 4)
+        return disk.f_bavail * disk.f_frsize > size + reserve(disk.f_blocks * disk.f_frsize)
 
     def append(self, entries: Sequence[Entry], now: float) -> list[Frame]:
         """All or nothing. The frames share one segment, and are safe once it is synced."""
@@ -95,9 +146,11 @@ class Spool:
         if segment is None or segment.size >= _SEGMENT_BYTES:
             segment = self._open(now)
         frames, parts, offset = [], [], segment.size
-        for trace_id, spans, payload in entries:
-            parts += [_HEADER.pack(len(payload), spans, bytes.fromhex(trace_id), zlib.crc32(payload)), payload]
-            frames.append(Frame(trace_id, spans, segment, offset + _HEADER.size, len(payload)))
+        for trace_id, spans, payload, known in entries:
+            checksum = zlib.crc32(payload) if known is None else known
+            fields = _FIELDS.pack(len(payload), spans, bytes.fromhex(trace_id))
+            parts += [fields, (checksum ^ zlib.crc32(fields)).to_bytes(4, "little"), payload]
+            frames.append(Frame(trace_id, spans, segment, offset + _HEADER.size, len(payload), checksum))
             offset += _HEADER.size + len(payload)
         data = b"".join(parts)
         try:
@@ -132,7 +185,7 @@ class Spool:
         if oldest is self._active:
             self.seal()
         if frames := sorted(oldest.live, key=lambda frame: frame.offset):
-            copies = self.append([Entry(frame.trace_id, frame.spans, frame.read()) for frame in frames], now)
+            copies = self.append([Entry(f.trace_id, f.spans, f.read(), f.checksum) for f in frames], now)
             for copy in copies:
                 self._let_go(copy)
             copies[0].segment.sync()

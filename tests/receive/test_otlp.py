@@ -112,7 +112,7 @@ def test_only_genai_log_records_of_a_trace_are_kept():
     logs.add(event_name="gen_ai.choice")
     logs.add(event_name="gen_ai.choice", **ids)
     decoded = decode(request.SerializeToString(), "logs", False)
-    assert ([log.is_log for log in decoded.traces[TRACE]], decoded.ignored, decoded.rejected) == ([True], 2, 0)
+    assert ([log.is_log for log in decoded.traces[TRACE]], decoded.ignored, decoded.untraced) == ([True], 1, 1)
 
 
 def test_json_log_records_join_their_span():

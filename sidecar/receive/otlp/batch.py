@@ -30,11 +30,12 @@ class Decoded(Struct):
     traces: dict[str, list[Span]] = field(default_factory=dict)  # by lower-case hex trace id
     rejected: int = 0
     reason: str = ""  # why the first was rejected
-    ignored: int = 0  # log records that are not GenAI events or belong to no trace
+    ignored: int = 0  # log records that are not GenAI events
+    untraced: int = 0  # GenAI events that belong to no trace
 
     def add(self, trace_id: str, span: Span) -> None:
         if span.is_log and trace_id in ("", _NO_TRACE):
-            self.ignored += 1
+            self.untraced += 1
         elif len(trace_id) != 32 or trace_id == _NO_TRACE:
             self.reject("A trace id is not 16 bytes, or is all zeros. Were logs sent to /v1/traces?")
         elif not span.is_log and (len(span.span_id) != 16 or span.span_id == _NO_SPAN):
