@@ -4,7 +4,8 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
@@ -16,11 +17,14 @@ from sidecar.masking.masker import Masker
 from sidecar.model.errors import where
 from sidecar.model.interaction import OWN_TRACE_PREFIX, Checked, Interaction
 from sidecar.model.spans import Span
+from sidecar.model.times import HOUR
 from sidecar.read.traces import Reading, TraceReader
 from sidecar.receive.assembly import Assembler, Trace
 from sidecar.receive.quarantine import Quarantine
+from sidecar.receive.spool import Frame
 from sidecar.service.stages import Stages
-from sidecar.store.database import Database, StoreUnavailableError
+from sidecar.store import erasure, interactions
+from sidecar.store.database import Database, StoreUnavailableError, Tx
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +34,9 @@ B = TypeVar("B")
 _BATCH_TRACES = 256
 _BATCH_BYTES = 4 << 20
 _RETRY_SECONDS = 1.0
+_LONGEST_RETRY_SECONDS = 30
 _STUCK_SECONDS = 120
+_FEW_SUSPECTS = 5  # in an hour; if the store refuses more traces than this, the fault is its own
 _decode_spans = msgspec.msgpack.Decoder(list[Span]).decode
 
 
@@ -58,12 +64,16 @@ class Pipeline:
         self._lock = threading.Lock()  # held by whoever takes traces from the assembler
         self._stopping = threading.Event()
         self._reading_since: float | None = None
+        self._damaged: set[Frame] = set()
+        self._stores = 0  # commits that stored an interaction
+        self._suspects: dict[str, int] = {}  # traces that the store refused, with `_stores` at the time
+        self._blamed_at: deque[float] = deque(maxlen=_FEW_SUSPECTS)
         if damaged := self.assembler.spool.damaged_spans:
             self.db.unsaved.count("spans_dropped_total", "spool_damaged", by=damaged)
 
     @property
     def stuck(self) -> bool:
-        """A user's check that never returns needs a restart, after a few of which its trace is set aside."""
+        """Reading that never returns needs a restart, after a few of which its trace is set aside."""
         since = self._reading_since
         return since is not None and time.monotonic() - since > _STUCK_SECONDS
 
@@ -79,24 +89,40 @@ class Pipeline:
             while time.monotonic() < deadline and (traces := self.assembler.due(math.inf, _BATCH_TRACES, _BATCH_BYTES)):
                 try:
                     self._close(traces, lambda *_: True)
+                    if self._suspects:
+                        time.sleep(_RETRY_SECONDS / 4)
                 except (StoreUnavailableError, OSError):
                     self.assembler.retry(traces, 0)
                     time.sleep(_RETRY_SECONDS / 4)
             with suppress(OSError):
                 self.assembler.tidy(time.monotonic())
 
-    def flush(self, trace_ids: Sequence[str], conversation_id: str | None) -> None:
-        """Move these traces from the spool to the store now, where they can be erased."""
+    def discard_erased(self, trace_ids: Iterable[str], needle: bytes | None = None) -> set[str]:
+        """Wipe those of these traces from the spool that were erased, and return them.
 
-        def wanted(trace: Trace, reading: Reading) -> bool:
-            return trace.id in trace_ids or any(i.conversation_id == conversation_id for i in reading.interactions)
+        With a needle, the traces that hold it are read, to find the turns of erased conversations.
+        """
+        discarded: set[str] = set()
+        for trace_id in trace_ids:
+            with self._lock:
+                while trace := self.assembler.take(trace_id):  # a large one comes in pieces
+                    if needle is not None and trace_id not in discarded and not self._of_erased(trace, needle):
+                        break
+                    self._commit([_Closed(trace, dropped="erased")])
+                    discarded.add(trace_id)
+        return discarded
 
-        with self._lock:
-            for trace_id in self.assembler.ids() if conversation_id else trace_ids:
-                trace = self.assembler.take(trace_id)
-                needle = (conversation_id or "").encode()
-                if trace and (trace_id in trace_ids or any(needle in frame.read() for frame in trace.frames)):
-                    self._close([trace], wanted)
+    def _of_erased(self, trace: Trace, needle: bytes) -> bool:
+        payloads = self._payloads(trace)
+        if not any(needle in payload for payload in payloads):
+            return False
+        try:
+            read = self._read(trace, payloads).interactions
+            masked = [self.masker.mask(Checked(i)).interaction for i in read if i.conversation_id]
+        except Exception:
+            return bool(needle)  # it would be set aside, raw
+        with self.db.read() as tx:
+            return bool(masked and erasure.erased_among(tx, [], masked))
 
     def step(self, now: float) -> float:
         """Close the traces that are due. Returns the seconds until the next batch."""
@@ -104,10 +130,13 @@ class Pipeline:
             with self._lock:
                 return 0.0 if not self._stopping.is_set() and self._step() else self.pause_seconds
         except (StoreUnavailableError, OSError) as error:
-            if self.store_fault is None:
-                log.error("Cannot store traces, so they wait in the spool: %s", error)
-            self.store_fault = str(error)
+            self._note_fault(str(error))
             return _RETRY_SECONDS
+
+    def _note_fault(self, reason: str) -> None:
+        if self.store_fault is None:
+            log.error("Cannot store traces, so they wait in the spool: %s", reason)
+        self.store_fault = reason
 
     def _step(self) -> bool:
         """Returns whether more is due."""
@@ -125,26 +154,57 @@ class Pipeline:
         finally:
             with suppress(OSError):  # on a full disk nothing can be moved, and the next step tries again
                 self.assembler.tidy(now)
-        if self.store_fault is not None:
+        if self.store_fault is not None and not self._suspects:
             log.info("Traces are being stored again.")
             self.store_fault = None
+            self.db.forget_fault()
         return len(traces) == _BATCH_TRACES or sum(f.size for t in traces for f in t.frames) >= _BATCH_BYTES // 2
 
     def _close(self, traces: Sequence[Trace], ready: Callable[[Trace, Reading], bool]) -> None:
-        batch = self._evaluate(traces, ready)
+        batch, stores = self._evaluate(traces, ready), self._stores
+        if self._refusal(batch) is None:
+            return
+        # One trace must not block the rest, so each is tried alone.
+        refused = [(closed.trace, why) for closed in batch if (why := self._refusal([closed]))]
+        known = self._suspects.copy()
+        self._suspects = dict.fromkeys([trace.id for trace, _ in refused], stores) | known
+        for trace, why in refused:
+            if trace.id in known and self._is_to_blame(trace):
+                self._commit([self._set_aside(trace, why)])
+                self._blamed_at.append(time.monotonic())
+            else:
+                self._note_fault(f"it refuses traces, with {why}")
+                pause = min(_RETRY_SECONDS * (1 + len(self._suspects) / 100), _LONGEST_RETRY_SECONDS)
+                self.assembler.retry([trace], time.monotonic() + pause)
+
+    def _refusal(self, batch: Sequence[_Closed]) -> str | None:
+        """Commit, or say why not. A fault that is surely the store's is raised."""
         try:
             self._commit(batch)
         except StoreUnavailableError:
             raise
-        except Exception:
-            # One trace must not block the rest, so find it.
-            for closed in batch:
-                try:
-                    self._commit([closed])
-                except StoreUnavailableError:
-                    raise
-                except Exception as error:
-                    self._commit([self._set_aside(closed.trace, where(error))])
+        except Exception as error:
+            return where(error)
+        return None
+
+    def _is_to_blame(self, trace: Trace) -> bool:
+        """It failed twice while others were stored, and is one of few. Many go only when they would fill the spool."""
+        lately = sum(time.monotonic() - at < HOUR for at in self._blamed_at)
+        few = len(self._suspects) + lately <= _FEW_SUSPECTS
+        return self._stores > self._suspects[trace.id] and (few or self.assembler.crowded)
+
+    def _payloads(self, trace: Trace) -> list[bytes]:
+        payloads = []
+        for frame in trace.frames:
+            if (payload := frame.read_checked()) is not None:
+                payloads.append(payload)
+            elif frame not in self._damaged:
+                self._damaged.add(frame)
+                log.error("%s is damaged, so %d spans of trace %s are lost.", frame.segment.path, frame.spans, trace.id)
+        return payloads
+
+    def _read(self, trace: Trace, payloads: Sequence[bytes]) -> Reading:
+        return self.reader.read(trace.id, [span for payload in payloads for span in _decode_spans(payload)])
 
     def _evaluate(self, traces: Sequence[Trace], ready: Callable[[Trace, Reading], bool]) -> list[_Closed]:
         """A stage takes the whole batch before the next begins, which keeps its code in the processor's cache."""
@@ -155,7 +215,10 @@ class Pipeline:
             if trace.id.startswith(OWN_TRACE_PREFIX):
                 closed.append(_Closed(trace, dropped="own_traffic"))
                 return None
-            reading = self.reader.read(trace.id, [span for payload in payloads for span in _decode_spans(payload)])
+            if not payloads:
+                closed.append(_Closed(trace))
+                return None
+            reading = self._read(trace, payloads)
             if not ready(trace, reading):
                 return None
             if not reading.interactions:
@@ -169,9 +232,9 @@ class Pipeline:
         def mask(_: Trace, checked: list[Checked]) -> list[Checked]:
             return [self.masker.mask(each) for each in checked]
 
-        spooled = [(trace, [frame.read() for frame in trace.frames]) for trace in traces]
-        interactions = self._stage(read, spooled, closed)
-        checked = self._stage(check, interactions, closed)
+        found = self._stage(read, [(trace, self._payloads(trace)) for trace in traces], closed)
+        self.checker.prepare(i for _, each in found for i in each)
+        checked = self._stage(check, found, closed)
         masked = self._stage(mask, checked, closed)
         return closed + [_Closed(trace, answers, calls_ended_at=ends[trace.id]) for trace, answers in masked]
 
@@ -199,18 +262,50 @@ class Pipeline:
 
     def _set_aside(self, trace: Trace, why: str) -> _Closed:
         log.error("Trace %s is set aside: %s.", trace.id, why)
-        self.quarantine.keep(trace.id, (frame.read() for frame in trace.frames))
         return _Closed(trace, dropped="set_aside")
 
     def _commit(self, batch: Sequence[_Closed]) -> None:
         if not batch and not self.db.unsaved.peek():
             return
         with self.db.write() as tx:
+            now = time.time()
+            batch = self._without_erased(tx, batch, now)
+            frames = [frame for closed in batch for frame in closed.trace.frames]
+            damaged = self._damaged.intersection(frames) if self._damaged else set()
+            if lost := sum(frame.spans for frame in damaged):
+                tx.count("spans_dropped_total", "spool_damaged", by=lost)
             tx.count("traces_total", by=len(batch))
-            tx.count("spans_total", by=sum(frame.spans for closed in batch for frame in closed.trace.frames))
+            tx.count("spans_total", by=sum(frame.spans for frame in frames) - lost)
             for closed in batch:
                 if closed.dropped:
                     tx.count("traces_dropped_total", closed.dropped)
             ends = {closed.trace.id: closed.calls_ended_at for closed in batch}
-            self.stages.take_answers(tx, [c for closed in batch for c in closed.checked], ends, time.time())
+            self.stages.take_answers(tx, [c for closed in batch for c in closed.checked], ends, now)
+        self._stores += any(name == "responses_total" for name, _ in tx.counts)
+        self._damaged -= damaged
+        for closed in batch:
+            self._suspects.pop(closed.trace.id, None)
+            if closed.dropped == "set_aside":
+                with suppress(OSError):  # the copy is only for finding the cause
+                    self.quarantine.keep(closed.trace.id, (frame.read() for frame in closed.trace.frames))
         self.assembler.release([closed.trace for closed in batch], time.monotonic())
+
+    def _without_erased(self, tx: Tx, batch: Sequence[_Closed], now: float) -> Sequence[_Closed]:
+        """In the transaction that stores them, so that an erasure comes either before it or after it."""
+        held = (c.interaction for closed in batch for c in closed.checked)
+        erased = erasure.erased_among(tx, (closed.trace.id for closed in batch), held)
+        erased.update(closed.trace.id for closed in batch if closed.dropped == "erased")
+        if not erased:
+            return batch
+        # A turn of an erased conversation takes its early feedback and its later spans with it.
+        erasure.erase_traces(tx, sorted(erased))
+        erasure.remember(tx, erased, [], self.db.instance, now)
+        tx.after_commit.append(self.db.scrub_later)
+        seen = interactions.seen(tx, erased)
+
+        def is_repeat(closed: _Closed) -> bool:
+            """The recorder counts those, and never stores them."""
+            known = {earlier.span_id for earlier in seen[closed.trace.id]}
+            return bool(closed.checked) and all(c.interaction.span_id in known for c in closed.checked)
+
+        return [_Closed(c.trace, dropped="erased") if c.trace.id in erased and not is_repeat(c) else c for c in batch]

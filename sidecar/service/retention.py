@@ -1,65 +1,88 @@
-"""What is deleted: old interactions on a schedule, and a person's data on request."""
+"""Deletes interactions that are old, or for which the limit or the disk has no room."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 
 from sidecar.config.service import RetentionSettings
-from sidecar.model.metrics import Sample
+from sidecar.model.metrics import Notice, Sample
 from sidecar.model.times import DAY
-from sidecar.service.pipeline import Pipeline
-from sidecar.store import counters, erasure, interactions, leases
+from sidecar.receive.spool import Spool, reserve
+from sidecar.store import audit, counters, interactions, leases
 from sidecar.store.database import Database, Tx
 
 _ROWS_PER_STEP = 500
 _TREND_DAYS = 90
 _INSTANCE_DAYS = 30
+_LEAST_BYTES = 8 << 20  # of interactions, which a short disk does not take
+_RETRY_SECONDS = 600  # for which a short disk still leaves the keys, since exporters may send a trace again
 
 
 class Retention:
-    def __init__(self, db: Database, settings: RetentionSettings) -> None:
+    def __init__(self, db: Database, settings: RetentionSettings, spool: Spool) -> None:
         self._db = db
         self._settings = settings
+        self._spool = spool
+        self._squeezed_at = -math.inf
 
     def figures(self, tx: Tx, now: float) -> Iterator[Sample]:
         yield Sample("retained_bytes", (), interactions.retained_bytes(tx))
 
+    def notices(self, tx: Tx, now: float) -> Iterator[Notice]:
+        if time.monotonic() - self._squeezed_at < DAY:
+            kept = interactions.retained_bytes(tx) / 2**20
+            text = f"The disk is short, so old interactions were deleted early. About {kept:,.0f} MiB of them are kept."
+            yield Notice("warning", text, "Give the data folder a larger volume, or lower retention.max_mb.")
+
     def prune(self, now: float) -> None:
-        oldest, most = now - self._settings.days * DAY, self._settings.max_mb * 2**20
-        horizon = now - self._settings.dedupe_hours * 3600
-        self._in_steps(lambda tx: interactions.prune_contents(tx, oldest, most, _ROWS_PER_STEP))
-        self._in_steps(lambda tx: interactions.prune_keys(tx, horizon, _ROWS_PER_STEP))
+        self._delete(now - self._settings.days * DAY, self._settings.max_mb * 2**20)
+        self._delete_keys(now - self._settings.dedupe_hours * 3600)
         with self._db.write() as tx:
             counters.prune_hours(tx, now - _TREND_DAYS * DAY)
             counters.fold_instances(tx, now - _INSTANCE_DAYS * DAY)
             leases.prune(tx, now - DAY)
         self._db.shrink()
 
+    def make_room(self, now: float) -> None:
+        """Keep twice as much of the disk free as the spool needs to accept traces."""
+        space = self._db.space()
+        if space is None or space.free >= 2 * (needed := reserve(space.total)):
+            return
+        # If other files have filled the disk, deleting ours would lose them and still make no room.
+        if space.used + space.unused + space.free + self._spool.bytes - _LEAST_BYTES > needed:
+            with self._db.read() as tx:
+                retained = interactions.retained_bytes(tx)
+            most = max(retained + space.free + space.unused - 2.25 * needed, _LEAST_BYTES)
+            deleted = self._delete(0.0, most)
+            while most == _LEAST_BYTES and self._is_short(1.5 * needed):
+                with self._db.write() as tx:
+                    if not (interactions.prune_keys(tx, now - _RETRY_SECONDS, _ROWS_PER_STEP) or audit.give_way(tx)):
+                        break
+                deleted = True
+            if deleted:
+                self._squeezed_at = time.monotonic()
+        self._db.shrink(fully=True)
+
+    def _is_short(self, wanted: float) -> bool:
+        space = self._db.space()
+        return space is not None and space.free + space.unused < wanted
+
     def heartbeat(self, now: float) -> None:
         with self._db.write() as tx:
             counters.heartbeat(tx, self._db.instance, now)
 
-    def _in_steps(self, delete: Callable[[Tx], int]) -> None:
+    def _delete(self, before: float, max_bytes: float) -> bool:
+        return self._in_steps(lambda tx: interactions.prune_contents(tx, before, max_bytes, _ROWS_PER_STEP))
+
+    def _delete_keys(self, before: float) -> None:
+        self._in_steps(lambda tx: interactions.prune_keys(tx, before, _ROWS_PER_STEP))
+
+    def _in_steps(self, delete: Callable[[Tx], int]) -> bool:
+        """Returns whether there was anything to do."""
+        steps = 0
         while True:
             with self._db.write() as tx:
-                if delete(tx) < _ROWS_PER_STEP:
-                    return
+                if not delete(tx):
+                    return steps > 0
+            steps += 1
             time.sleep(0.005)  # lets ingestion have the writer
-
-
-def erase(pipeline: Pipeline, trace_id: str | None, conversation_id: str | None) -> int:
-    """Erase a trace or a conversation from the spool and from every table. Returns the number of traces found."""
-    asked = [trace_id] if trace_id else []
-    untraced = 0
-    pipeline.flush(asked, conversation_id)
-    with pipeline.db.write() as tx:
-        found = {id_ for id_ in asked if interactions.seen(tx, [id_])}
-        if conversation_id:
-            masked = pipeline.masker.identifier(conversation_id)
-            found |= erasure.traces_of_conversation(tx, masked)
-            untraced = erasure.erase_untraced(tx, masked)
-        trace_ids = sorted(found.union(asked))
-        erasure.erase_traces(tx, trace_ids)
-    pipeline.stages.judging.forget_scores()
-    pipeline.quarantine.erase(trace_ids, conversation_id)
-    pipeline.db.scrub()
-    return len(found) + untraced

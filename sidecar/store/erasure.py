@@ -1,7 +1,10 @@
 """Erases a person's data from every table that can hold a copy of an interaction, or anything about one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from hashlib import blake2b
+from typing import NamedTuple
 
+from sidecar.model.interaction import Interaction
 from sidecar.model.text import clean
 from sidecar.store import audit, interactions, judge_jobs, verdicts
 from sidecar.store.database import Tx
@@ -12,6 +15,42 @@ _COPIES = ("audit_pool", "golden_cases", "drift_cases")
 _BY_TRACE = (*_COPIES, "cases", "case_examples", "feedback")
 
 
+class NewErasures(NamedTuple):
+    last_id: int
+    trace_ids: set[str]
+    conversation_at: float  # when the last conversation among them was erased, or 0
+
+
+def _name(conversation_id: str) -> str:
+    return ":" + blake2b(clean(conversation_id).encode(), digest_size=16).hexdigest()
+
+
+def remember(tx: Tx, trace_ids: Iterable[str], conversation_ids: Iterable[str], instance: str, now: float) -> None:
+    names = [*sorted(trace_ids), *map(_name, conversation_ids)]
+    tx.insert("erasures (name, instance, at)", [(name, instance, now) for name in names], "ON CONFLICT DO NOTHING")
+
+
+def erased_among(tx: Tx, trace_ids: Iterable[str], held: Iterable[Interaction] = ()) -> set[str]:
+    """The traces that were erased, and those that hold a masked interaction of an erased conversation."""
+    if not tx.one("SELECT 1 FROM erasures LIMIT 1"):
+        return set()
+    named = [(id_, id_) for id_ in trace_ids] + [
+        (_name(i.conversation_id), i.trace_id) for i in held if i.conversation_id
+    ]
+    found = {name for (name,) in tx.among("SELECT name FROM erasures WHERE name IN ({})", dict(named))}
+    return {trace_id for name, trace_id in named if name in found}
+
+
+def since(tx: Tx, last_id: int, instance: str) -> NewErasures:
+    """What other replicas than this one were asked to erase."""
+    rows = tx.all("SELECT id, name, at FROM erasures WHERE id > ? AND instance <> ? ORDER BY id", last_id, instance)
+    return NewErasures(
+        rows[-1][0] if rows else last_id,
+        {name for _, name, _ in rows if not name.startswith(":")},
+        max((at for _, name, at in rows if name.startswith(":")), default=0.0),
+    )
+
+
 def traces_of_conversation(tx: Tx, conversation_id: str) -> set[str]:
     found = set(interactions.traces_of_conversation(tx, conversation_id))
     for table in (*_COPIES, "cases JOIN case_texts USING (id)"):
@@ -20,14 +59,17 @@ def traces_of_conversation(tx: Tx, conversation_id: str) -> set[str]:
     return found - {""}
 
 
-def erase_traces(tx: Tx, trace_ids: Sequence[str]) -> None:
+def erase_traces(tx: Tx, trace_ids: Sequence[str]) -> set[str]:
+    """Returns those of which something was held."""
     trace_ids = list(filter(None, trace_ids))
+    held = tx.among("SELECT trace_id FROM interactions WHERE bare = 0 AND trace_id IN ({})", trace_ids)
     interactions.erase(tx, trace_ids)
     judge_jobs.erase(tx, trace_ids)
     verdicts.erase(tx, trace_ids)
     for table in _BY_TRACE:
-        tx.among(f"DELETE FROM {table} WHERE trace_id IN ({{}}) RETURNING 1", trace_ids)
+        held += tx.among(f"DELETE FROM {table} WHERE trace_id IN ({{}}) RETURNING trace_id", trace_ids)
     audit.revise(tx, None)
+    return {trace_id for (trace_id,) in held}
 
 
 def erase_untraced(tx: Tx, conversation_id: str) -> int:

@@ -1,10 +1,15 @@
 """Recent interactions, and the ledger of keys that keeps each from being counted twice."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2b
+from itertools import takewhile
+
+from msgspec import field
 
 from sidecar.model.interaction import Checked, Interaction, Record, Stored
+from sidecar.model.metrics import OTHER
 from sidecar.store import state
 from sidecar.store.codec import pack, unpack
 from sidecar.store.database import Row, Tx
@@ -12,6 +17,7 @@ from sidecar.store.database import Row, Tx
 _SELECT = "SELECT i.id, i.received_at, c.body FROM interactions i JOIN contents c ON c.id = i.id "
 # What a ledger row, its index entries and unused space in pages add to the compressed content.
 _ROW_OVERHEAD = 250
+_STEP_BYTES = 1 << 20  # deleting overwrites them, which takes as much room in the WAL
 
 
 class Seen(Record, frozen=True):
@@ -23,10 +29,21 @@ class Seen(Record, frozen=True):
 class _Totals(Record, frozen=True):
     last_id: int = 0
     retained_bytes: int = 0
+    by_service: dict[str, int] = field(default_factory=dict)  # without the rows that have no service yet
 
 
 def _totals(tx: Tx) -> _Totals:
     return state.get(tx, "interactions", _Totals) or _Totals()
+
+
+def _add_to_totals(tx: Tx, totals: _Totals, last_id: int, sizes: Iterable[tuple[str, int]]) -> None:
+    change: Counter[str] = Counter()
+    for service, size in sizes:
+        change[service] += size
+    retained = totals.retained_bytes + change.total()
+    change.update(totals.by_service)
+    by_service = {service: size for service, size in change.items() if service and size > 0}
+    state.put(tx, "interactions", _Totals(last_id, retained, by_service))
 
 
 def _conversation(conversation_id: str | None) -> int | None:
@@ -64,10 +81,9 @@ def add(tx: Tx, batch: Sequence[Checked], now: float, ends: Mapping[str, float] 
         "interactions (id, received_at, trace_id, span_id, conversation, ended_at)",
         [(s.id, now, *_key(i := s.checked.interaction, ends.get(i.trace_id, 0.0))) for s in stored],
     )
-    contents = [(s.id, pack(s.checked)) for s in stored]
-    tx.insert("contents (id, body)", contents)
-    size = sum(len(body) + _ROW_OVERHEAD for _, body in contents)
-    state.put(tx, "interactions", _Totals(stored[-1].id, totals.retained_bytes + size))
+    contents = [(s.id, s.checked.interaction.service, pack(s.checked)) for s in stored]
+    tx.insert("contents (id, service, body)", contents)
+    _add_to_totals(tx, totals, stored[-1].id, [(service, len(body) + _ROW_OVERHEAD) for _, service, body in contents])
     return stored
 
 
@@ -98,11 +114,12 @@ def retained_bytes(tx: Tx) -> int:
 
 
 def _delete_contents(tx: Tx, ids: Sequence[int]) -> int:
-    sizes = tx.among("DELETE FROM contents WHERE id IN ({}) RETURNING LENGTH(body)", ids)
+    sizes = tx.among("DELETE FROM contents WHERE id IN ({}) RETURNING service, LENGTH(body)", ids)
     if sizes:
+        tx.among("UPDATE interactions SET bare = 1 WHERE id IN ({}) RETURNING 1", ids)
+        tx.among("DELETE FROM verdict_texts WHERE interaction_id IN ({}) RETURNING 1", ids)
         totals = _totals(tx)
-        freed = sum(size + _ROW_OVERHEAD for (size,) in sizes)
-        state.put(tx, "interactions", _Totals(totals.last_id, totals.retained_bytes - freed))
+        _add_to_totals(tx, totals, totals.last_id, [(service, -size - _ROW_OVERHEAD) for service, size in sizes])
     return len(sizes)
 
 
@@ -113,28 +130,57 @@ def erase(tx: Tx, trace_ids: Sequence[str]) -> int:
 
 
 def prune_contents(tx: Tx, before: float, max_bytes: float, limit: int) -> int:
-    """Delete up to `limit` of the oldest, while they are too old or the rest is too large."""
-    excess = retained_bytes(tx) - max_bytes
-    doomed = []
-    for id_, size, received_at in tx.all(
-        "SELECT id, LENGTH(body), (SELECT received_at FROM interactions i WHERE i.id = c.id) "
-        "FROM contents c ORDER BY id LIMIT ?",
-        limit,
-    ):
-        if excess <= 0 and received_at >= before:
+    """One step, on up to `limit` rows; 0 when done. The old go first, and then what is over a fair share."""
+    dated = "SELECT id, LENGTH(body), (SELECT received_at FROM interactions i WHERE i.id = c.id) FROM contents c"
+    if old := list(takewhile(lambda row: row[2] < before, tx.all(f"{dated} ORDER BY id LIMIT ?", limit))):
+        return _delete_first(tx, old, math.inf)
+    if retained_bytes(tx) <= max_bytes:
+        return 0
+    if named := _name_services(tx, limit):
+        return named
+    totals = _totals(tx)
+    # In proportion, since `retained_bytes` may count more than the contents.
+    share = _fair_share(totals.by_service.values(), totals.retained_bytes * max_bytes / retained_bytes(tx))
+    service, held = max(totals.by_service.items(), key=lambda item: item[1], default=("", 0))
+    oldest = tx.all("SELECT id, LENGTH(body) FROM contents WHERE service = ? ORDER BY id LIMIT ?", service, limit)
+    return _delete_first(tx, oldest, held - share)
+
+
+def _delete_first(tx: Tx, rows: Iterable[Row], excess: float) -> int:
+    """Of rows that begin with an id and a size, those that make up `excess` bytes, or one step's worth."""
+    doomed, excess = [], min(excess, _STEP_BYTES)
+    for id_, size, *_ in rows:
+        if excess <= 0:
             break
         doomed.append(id_)
         excess -= size + _ROW_OVERHEAD
     return _delete_contents(tx, doomed)
 
 
+def _fair_share(sizes: Iterable[int], room: float) -> float:
+    """The most that one service may keep, if those that hold less keep all that they have."""
+    ordered = sorted(sizes)
+    for place, size in enumerate(ordered):
+        if size > (share := room / (len(ordered) - place)):
+            return share
+        room -= size
+    return math.inf
+
+
+def _name_services(tx: Tx, limit: int) -> int:
+    """For rows that were stored without their service."""
+    rows = tx.all("SELECT id, body FROM contents WHERE service = '' ORDER BY id LIMIT ?", limit)
+    sizes = []
+    for id_, body in rows:
+        service, size = unpack(body, Checked).interaction.service or OTHER, len(body) + _ROW_OVERHEAD
+        tx.run("UPDATE contents SET service = ? WHERE id = ?", service, id_)
+        sizes += [(service, size), ("", -size)]
+    totals = _totals(tx)
+    _add_to_totals(tx, totals, totals.last_id, sizes)
+    return len(rows)
+
+
 def prune_keys(tx: Tx, before: float, limit: int) -> int:
     """Delete up to `limit` of the oldest keys that are past the horizon and have no content."""
-    first_retained = tx.value("SELECT MIN(id) FROM contents") or _totals(tx).last_id + 1
-    return tx.run(
-        "DELETE FROM interactions WHERE received_at < ? "
-        "AND id IN (SELECT id FROM interactions WHERE id < ? ORDER BY id LIMIT ?)",
-        before,
-        first_retained,
-        limit,
-    )
+    oldest = "SELECT id FROM interactions WHERE bare = 1 ORDER BY id LIMIT ?"
+    return tx.run(f"DELETE FROM interactions WHERE received_at < ? AND id IN ({oldest})", before, limit)

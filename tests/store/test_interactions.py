@@ -1,10 +1,12 @@
 import secrets
+from collections import Counter
 
 import pytest
 
 from sidecar.model.interaction import Failure, ToolCall
 from sidecar.model.metrics import Sample
-from sidecar.store import counters, interactions
+from sidecar.model.times import DAY, HOUR
+from sidecar.store import counters, interactions, labels, state
 from sidecar.store.labels import Labels
 from tests.support.records import checked
 
@@ -97,8 +99,42 @@ def test_a_mostly_empty_file_shrinks(sqlite):
     with sqlite.write() as tx:
         interactions.add(tx, [checked(output=secrets.token_hex(10_000)) for _ in range(500)], 100.0)
     with sqlite.write() as tx:
-        interactions.prune_contents(tx, 999.0, 0, 499)
+        while interactions.prune_contents(tx, 0.0, 15_000, 500):
+            pass
     sqlite.shrink()
     assert sum(path.stat().st_size for path in sqlite.path.parent.iterdir()) < 2_000_000
     with sqlite.read() as tx:
         assert len(interactions.get(tx, range(501))) == 1
+
+
+def test_a_noisy_service_gives_way_first_also_in_rows_that_have_no_service_yet(db):
+    with db.write() as tx:
+        interactions.add(tx, [checked(service="quiet")] + [checked(service="noisy") for _ in range(200)], 100.0)
+        tx.run("UPDATE contents SET service = ''")
+        state.put(tx, "interactions", {"last_id": 201, "retained_bytes": interactions.retained_bytes(tx)})
+        interactions.add(tx, [checked(service=name) for name in ["noisy", "steady"] * 100], 200.0)
+        most = interactions.retained_bytes(tx) * 101 / 401
+        while interactions.prune_contents(tx, 0.0, most, 64):
+            pass
+        kept = Counter(stored.checked.interaction.service for stored in interactions.get(tx, range(500)))
+        assert kept["quiet"] == 1 and 45 <= kept["noisy"] <= 55 and 45 <= kept["steady"] <= 55
+        assert interactions.retained_bytes(tx) <= most
+        assert interactions.prune_keys(tx, 999.0, 1000) == 401 - kept.total()
+
+
+def test_throw_away_service_names_give_way_and_a_real_one_outlasts_a_weekend(db):
+    now = 0
+    capped = Labels(3, lambda: now)
+
+    def names(*services):
+        with db.write() as tx:
+            return [capped.cap(tx, "service", name) for name in services], list(labels.notices(tx, now))
+
+    names("shop")
+    now = 30 * DAY
+    found, [notice] = names("shop", "test-1", "test-2", "checkout")
+    assert found == ["shop", "test-1", "test-2", "other"] and "checkout" in notice.text
+    now += 2 * HOUR
+    assert names("checkout") == (["checkout"], [])
+    now += 3 * DAY
+    assert names("a", "b", "c", "shop")[0] == ["a", "b", "other", "shop"]
