@@ -118,13 +118,13 @@ class FrozenCases:
         return asked or state.looking or self._is_scheduled(state, now)
 
     def _is_scheduled(self, state: RejudgeState, now: float) -> bool:
-        return state.active and now - state.looked_at >= self.settings.rejudge_hours * 3600
+        return state.active and abs(now - state.looked_at) >= self.settings.rejudge_hours * 3600
 
     def _is_due(self, tx: Tx, service: str, version: str, now: float) -> RejudgeState | None:
         state = drift.get(tx, service, "judge", RejudgeState)
         if state is None or state.version != version or now < state.retry_at <= now + 2 * _RETRY_SECONDS:
             return None
-        top_up = state.active and state.fresh and now - state.topped_up_at >= _TOP_UP_SECONDS
+        top_up = state.active and state.fresh and abs(now - state.topped_up_at) >= _TOP_UP_SECONDS
         return state if top_up or self._wants_look(state, alarms.ongoing(tx, service), now) else None
 
     def work(self, version: str, now: float) -> None:
@@ -212,7 +212,8 @@ class _Rejudging:
             scores = [alarm for alarm in alarms.ongoing(tx, self.service) if alarm.signal == "score"]
             # The alarms of several criteria follow each other closely, and readings from after the change serve all.
             changed_at = max((alarm.began_at + alarm.raised_at) / 2 for alarm in scores) if scores else 0.0
-            if changed_at > state.looked_at or (not state.looking and self.frozen._is_scheduled(state, now)):
+            stale = changed_at > state.looked_at or state.looked_at > now + _LEASE_SECONDS  # by a wrong clock
+            if stale or (not state.looking and self.frozen._is_scheduled(state, now)):
                 state.looked_at, state.active = now, False
                 for case in drift.cases(tx, self.service):
                     drift.set_readings(tx, self.service, case.digest, drift.Readings(case.readings.then))

@@ -65,16 +65,30 @@ class Monitor:
         return examples
 
     def take_notes(self) -> dict[str, list[CheckedAnswer]]:
-        """The check results that have come since the last call, by service."""
+        """The check results that have not been tested yet, by service."""
         with self._lock:
-            pending, self._pending = self._pending, {}
+            pending = list(self._pending.values())
         by_service = defaultdict(list)
-        for service, result in pending.values():
+        for service, result in pending:
             by_service[service].append(result)
         return by_service
 
     def test_checks(self, tx: Tx, service: str, results: Sequence[CheckedAnswer], now: float) -> list[AlarmExamples]:
+        """The notes go only when the test commits, so they outlast an outage of the store."""
+
+        def forget() -> None:
+            with self._lock:
+                for result in results:
+                    self._pending.pop(result.id, None)
+
+        tx.after_commit.append(forget)
         return self._tracker.checks(tx, service, results, now)
+
+    def redate(self, tx: Tx, now: float) -> None:
+        """After a wrong clock."""
+        for signal in self._tracker.rules:
+            for service in drift.services(tx, signal):
+                self._tracker.redate(tx, service, signal, now)
 
     def test_misses(self, service: str, window: Sequence[AuditedMiss], now: float) -> None:
         with self._db.read() as tx:

@@ -151,6 +151,20 @@ class Tracker:
         with self._open(tx, service, signal, now) as (tracked, _):
             tracked.watch.series.update({name: Series(last_at=now) for name in names})
 
+    def redate(self, tx: Tx, service: str, signal: Signal, now: float) -> None:
+        """Samples that are dated in the future would freeze a baseline too early, or never, and misdate an alarm."""
+        rules = self.rules[signal]
+        with self._open(tx, service, signal, now) as (tracked, _):
+            tracked.replaced_at = min(tracked.replaced_at, now)
+            for series in tracked.watch.series.values():
+                series.last_at = min(series.last_at, now)
+                series.steps = [(min(at, now), samples) for at, samples in series.steps]
+                for tally in (series.before, *(block.tally for block in series.blocks)):
+                    tally.at = min(tally.at, now)
+                if (baseline := series.baseline).until > now:
+                    baseline.since, baseline.until = min(baseline.since, now), now
+                    baseline.frozen &= now - baseline.since >= rules.baseline_seconds
+
     def drop_silent(self, tx: Tx, service: str, signal: Signal, before: float, now: float) -> Collection[str]:
         """Returns the series that are left."""
         with self._open(tx, service, signal, now) as (tracked, _):

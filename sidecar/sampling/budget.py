@@ -13,6 +13,8 @@ Amounts = dict[str, float]  # by limit: calls, tokens, cost
 
 WINDOWS = {"calls": 3600, "tokens": DAY, "cost": DAY}
 _SLOTS = 60  # to a window
+_SPARE_SLOTS = 4
+_SET_BACK_SECONDS = 60  # a smaller step back is a replica whose clock differs a little
 
 
 # For each purpose, the share of every limit that is kept for it, and the most that it may take.
@@ -67,9 +69,9 @@ class Ledger(Struct):
             if amount:
                 slots = self.spent.setdefault(limit, {}).setdefault(purpose, {})
                 slot = _slot(limit, at)
-                if slot not in slots:
-                    for old in [old for old in slots if old < slot - _SLOTS]:
-                        del slots[old]
+                if slot not in slots and len(slots) > _SLOTS + _SPARE_SLOTS:
+                    # By number and not by age, so that a jump of the clock does not wipe what was spent.
+                    del slots[max((abs(other - slot), other) for other in slots)[1]]
                 slots[slot] = max(0.0, slots.get(slot, 0.0) + amount)
 
     def used(self, limit: str, now: float, purpose: str | None = None) -> float:
@@ -131,11 +133,14 @@ class Ledger(Struct):
         return found
 
     def _recent(self, limit: str, now: float, purpose: str | None = None) -> Iterator[tuple[int, float]]:
-        """Ages in slots, and amounts. The slot in which the window starts counts whole."""
+        """Ages in slots, and amounts. The slot in which the window starts counts whole.
+
+        A slot that lies more than a window ahead is left over from a clock that was wrong.
+        """
         current = _slot(limit, now)
         for name, slots in self.spent.get(limit, {}).items():
             if purpose in (None, name):
-                yield from ((current - slot, amount) for slot, amount in slots.items() if slot >= current - _SLOTS)
+                yield from ((current - slot, amount) for slot, amount in slots.items() if abs(current - slot) <= _SLOTS)
 
 
 def _slot(limit: str, at: float) -> int:
@@ -172,6 +177,8 @@ class Pace(Struct):
 
     def grant(self, service: str, demand: float, supplies: dict[str, Supply], now: float) -> float:
         """The factor, up to 1, on a service's wish for `demand` draws. Follow it with `spend`."""
+        if now < self.at - _SET_BACK_SECONDS:  # or no credit would come until the clock had caught up
+            self.at, self.seen = now, {name: min(at, now) for name, at in self.seen.items()}
         elapsed = max(0.0, now - self.at)
         self.at = max(now, self.at)
         self.demand = self.demand * exp(-elapsed / _LOOKAHEAD) + demand
@@ -188,6 +195,8 @@ class Pace(Struct):
             factor = min(factor, affordable(jobs, size, demand, self.demand))
             rate = min(rate, supply.rate / supply.per_job)
 
+        if elapsed > _ACTIVE:  # the clock may have jumped, so a silence of all counts against none
+            self.seen = {name: at + elapsed for name, at in self.seen.items()}
         if elapsed and min(self.seen.values(), default=now) < now - _ACTIVE:
             self.seen = {name: at for name, at in self.seen.items() if at >= now - _ACTIVE}
             self.fair = {name: self.fair[name] for name in self.seen}

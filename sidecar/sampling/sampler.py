@@ -146,12 +146,12 @@ def _release(share: ServiceShare, name: str, owed: float, now: float) -> Release
     """Bounded in number and in draws, since an app may put a new version on every request."""
     if name not in share.releases:
         if len(share.releases) >= _MAX_RELEASES:
-            oldest = min(share.releases, key=lambda other: share.releases[other].seen_at)
-            if share.releases[oldest].seen_at > now - DAY:
+            oldest = min(share.releases, key=lambda other: -abs(now - share.releases[other].seen_at))
+            if abs(now - share.releases[oldest].seen_at) < DAY:
                 return None
             del share.releases[oldest]
         share.releases[name] = Release(owed, now)
-        if share.at is not None and (share.topped_up_at is None or now - share.topped_up_at > DAY / 4):
+        if share.at is not None and (share.topped_up_at is None or abs(now - share.topped_up_at) > DAY / 4):
             share.owed, share.topped_up_at = max(share.owed, owed), now
     share.releases[name].seen_at = now
     return share.releases[name]

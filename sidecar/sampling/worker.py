@@ -4,7 +4,9 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
+from sidecar.config.judge import JudgeSettings
 from sidecar.judge.calls import OUTAGE, CallError, UnreachableError
 from sidecar.judge.judge import Judge
 from sidecar.model.interaction import Stored
@@ -29,6 +31,24 @@ _STRIKES = 4
 _SUSPECT = ("timeout", "unavailable")  # one case can cause these while the others go through
 
 
+class _ErasedError(Exception):
+    pass
+
+
+class _JobMeter(BudgetMeter):
+    """A job may make several calls, and none may begin after its trace was erased."""
+
+    def __init__(self, db: Database, settings: JudgeSettings, job: ClaimedJob) -> None:
+        super().__init__(db, settings, job.kind, job.service)
+        self._job = job
+
+    def pay(self, input_tokens: int, output_tokens: int) -> int:
+        with suppress(StoreUnavailableError), self._db.read() as tx:  # paying needs the store too
+            if not judge_jobs.exists(tx, self._job.id):
+                raise _ErasedError
+        return super().pay(input_tokens, output_tokens)
+
+
 class JudgeWorker:
     def __init__(self, db: Database, judge: Judge, finish: Finish, wake: threading.Event) -> None:
         self._db = db
@@ -46,11 +66,25 @@ class JudgeWorker:
         self._failed_at = 0.0
         self._answered_at = 0.0
         self._logged: set[str] = set()
-        self._started = False
+        self._started = self._clock_set = False
 
     def stop(self) -> None:
         """Calls under way are left, and their jobs are done again."""
         self._stopped.set()
+
+    def hand_over(self) -> None:
+        """Stop, and let other replicas have our jobs without waiting for the lease."""
+        self.stop()
+        with suppress(StoreUnavailableError), self._db.write() as tx:
+            judge_jobs.release(tx, self._db.instance)
+
+    def clock_was_set(self) -> None:
+        """Its pauses are times of the clock. One try too early is harmless, and starts them anew."""
+        with self._lock:
+            self._renewed_at = self._resume_at = self._broke_until = self._booked_at = self._failed_at = 0.0
+            self._answered_at = min(self._answered_at, time.time())
+            self._clock_set = True
+        self._wake.set()
 
     def step(self, now: float) -> float:
         """Start the jobs that there is room for. Returns the seconds until it is worth looking again."""
@@ -58,6 +92,9 @@ class JudgeWorker:
             self._persist(self._take_over)
             threading.Thread(target=self._probe, name="judge-probe", daemon=True).start()
             self._started = True
+        if self._clock_set:
+            self._clock_set = False
+            self._persist(_end_pause)
         if not self._stopped.is_set():
             self._claim(now)
         pause = self._resume_at - time.time()
@@ -96,7 +133,7 @@ class JudgeWorker:
                 return
         with self._db.write() as tx:
             now = time.time()
-            claims = judge_jobs.claim(tx, self._db.instance, free, now)
+            claims = [] if self._stopped.is_set() else judge_jobs.claim(tx, self._db.instance, free, now)
         for job in claims:
             with self._lock:
                 if job.id in self._running:  # its lease ran out while the store was away
@@ -108,7 +145,7 @@ class JudgeWorker:
         try:
             self._run(job)
         except StoreUnavailableError:
-            self._persist(lambda tx: judge_jobs.postpone(tx, job.id, time.time(), job.tried_at, job.strikes))
+            self._persist(lambda tx: judge_jobs.postpone(tx, job.id, time.time() + _POLL, job.tried_at, job.strikes))
         except Exception:
             if not self._stopped.is_set():
                 log.exception("A judge job failed")
@@ -136,10 +173,13 @@ class JudgeWorker:
             self._persist(lambda tx: _drop(tx, job, "gone"))
             return
         case = stored
-        meter = BudgetMeter(self._db, self._judge.settings, job.kind, job.service)
+        meter = _JobMeter(self._db, self._judge.settings, job)
         result: Verdict | NoVerdict
         try:
             result = self._judge.attempt(case.checked.interaction, criteria, None, meter)
+        except _ErasedError:
+            self._persist(meter.close)
+            return
         except CallError as error:
             if self._postponed(job, error, meter, began):
                 return
@@ -225,6 +265,20 @@ class JudgeWorker:
                 return
             except StoreUnavailableError:
                 self._stopped.wait(_POLL)
+
+
+def redate(tx: Tx, now: float) -> None:
+    """After a wrong clock."""
+    condition = records.load(tx, JudgeState)
+    for name in ("version_since", "version_used_at", "paused_until", "lost_at", "withheld_at"):
+        setattr(condition, name, min(getattr(condition, name), now))
+    records.save(tx, condition)
+
+
+def _end_pause(tx: Tx) -> None:
+    condition = records.load(tx, JudgeState)
+    condition.paused_until = 0
+    records.save(tx, condition)
 
 
 def _drop(tx: Tx, job: ClaimedJob, reason: str) -> None:

@@ -5,12 +5,12 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
-from apscheduler.triggers.interval import IntervalTrigger
+from apscheduler.triggers.base import BaseTrigger
 
 from sidecar.model.metrics import Notice, Sample
 from sidecar.model.times import HOUR
@@ -103,6 +103,16 @@ def run_if_due(db: Database, job: Job, now: float) -> None:
             jobs.succeeded(tx, job.name, now + job.every_seconds - min(job.every_seconds / 10, 1), now)
 
 
+class _Every(BaseTrigger):  # type: ignore[misc]
+    """Counts from now. An interval trigger would list every run that a clock which jumped ahead has missed."""
+
+    def __init__(self, seconds: float) -> None:
+        self._interval = timedelta(seconds=seconds)
+
+    def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
+        return now + self._interval
+
+
 class Scheduler:
     def __init__(self, db: Database, planned: Iterable[Job]) -> None:
         self._db = db
@@ -117,9 +127,14 @@ class Scheduler:
     def start(self) -> None:
         logging.getLogger("apscheduler").setLevel(logging.ERROR)  # it warns of each poll during a long run
         for job in self._jobs:
-            trigger = IntervalTrigger(seconds=min(job.every_seconds, _POLL_SECONDS), timezone=UTC)
+            trigger = _Every(min(job.every_seconds, _POLL_SECONDS))
             self._scheduler.add_job(self._poll, trigger, [job], next_run_time=datetime.now(UTC))
         self._scheduler.start()
+
+    def poll_now(self) -> None:
+        """After the clock was set. APScheduler would wait for the times that it had planned."""
+        for job in self._scheduler.get_jobs():
+            job.modify(next_run_time=datetime.now(UTC))
 
     def stop(self) -> None:
         if self._scheduler.running:
