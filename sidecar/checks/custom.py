@@ -1,36 +1,188 @@
-"""Checks that users write: a function of an Interaction, named in the settings."""
+"""Checks that users write: a function of an Interaction, named in the settings.
+
+They run in a process of their own, since nothing else can end an endless loop or a regular expression that backtracks.
+"""
 
 import inspect
-from collections.abc import Callable
+import logging
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+import weakref
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from sidecar.checks.finding import CheckResult, Finding
-from sidecar.checks.options import CheckSetup
 from sidecar.config.functions import load_function
-from sidecar.model.errors import UserError
+from sidecar.model.errors import UserError, where
 from sidecar.model.interaction import Interaction
+from sidecar.model.metrics import Notice
+
+log = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 10
+_LOAD_SECONDS = 300
+# A check that hangs or dies this often in this time is left out for the rest of it, so that answers keep moving.
+_STRIKES = 3
+_STRIKE_SECONDS = 300
 
 
-def load_check(name: str, target: str) -> Callable[[Interaction, CheckSetup], CheckResult]:
-    """`target` is `path/to/file.py:function` or `package.module:function`."""
-    function = _load(f"checks.custom.{name}", target)
+class CustomCheckError(Exception):
+    """A custom check gave no result. The message holds none of the interaction's text."""
 
-    def run(interaction: Interaction, options: CheckSetup) -> CheckResult:
-        match function(interaction):
-            case None:
-                return None
-            case True:
-                return True
-            case False:
-                return Finding("the check returned False")
-            case str(reason) if reason:
-                return Finding(reason)
-            case Finding(str(), int() | None, int() | None) as finding:
-                return finding
-            case other:
-                raise TypeError(f"a check returns True, False, None, a reason or a Finding, not {type(other).__name__}")
 
-    return run
+_Call = tuple[str, Interaction]
+_CallResult = CheckResult | CustomCheckError
+
+
+class _Process:
+    def __init__(self, targets: Mapping[str, str], folder: Path) -> None:
+        """Raises UserError if a check cannot be loaded."""
+        ours, theirs = socket.socketpair()
+        with theirs:
+            child = subprocess.Popen(
+                [sys.executable, "-Puc", f"import {__name__} as custom; custom.serve({theirs.fileno()})"],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                cwd=folder,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                start_new_session=True,  # Ctrl-C is for the sidecar, which still needs its checks while it stops
+            )
+        self._socket, self._replies = ours, ours.makefile("rb")
+        self.end = weakref.finalize(self, _end, child, self._replies, ours)
+        ours.settimeout(_LOAD_SECONDS)
+        try:
+            self.send(dict(targets))
+            problem = self.receive()
+        except (OSError, EOFError):
+            problem = "Bad setting checks.custom: loading the checks hung, or ended their process."
+        if problem:
+            self.end()
+            raise UserError(problem)
+        ours.settimeout(TIMEOUT_SECONDS)
+
+    def send(self, message: object) -> None:
+        self._socket.sendall(pickle.dumps(message))
+
+    def receive(self) -> Any:
+        return pickle.load(self._replies)
+
+
+def _end(child: "subprocess.Popen[bytes]", *files: Any) -> None:
+    child.kill()
+    child.wait()
+    for file in files:
+        file.close()
+
+
+class CustomChecks:
+    """`targets` has `path/to/file.py:function` or `package.module:function` for each name."""
+
+    def __init__(self, targets: Mapping[str, str]) -> None:
+        self._start = partial(_Process, targets, Path.cwd()) if targets else None
+        self._process = self._start and self._start()
+        self._lock = threading.Lock()
+        self._strikes: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_STRIKES))
+        self._ready: dict[tuple[str, int], tuple[Interaction, _CallResult]] = {}
+        self.checks = [(name, partial(self._result, name)) for name in targets]
+
+    def run_ahead(self, calls: Sequence[_Call]) -> None:
+        """One message for a whole batch costs far less than one for each answer. `checks` then has the results."""
+        results = zip(calls, self._run(calls), strict=True)
+        self._ready = {(name, id(interaction)): (interaction, result) for (name, interaction), result in results}
+
+    def _result(self, name: str, interaction: Interaction, _: object) -> CheckResult:
+        ready = self._ready.pop((name, id(interaction)), None)
+        result = ready[1] if ready else self._run([(name, interaction)])[0]
+        if isinstance(result, CustomCheckError):
+            raise result
+        return result
+
+    def _run(self, calls: Sequence[_Call]) -> list[_CallResult]:
+        results: dict[int, _CallResult] = {}
+        with self._lock:
+            while True:
+                resting = {name for name in self._strikes if self._recent_strikes(name) == _STRIKES}
+                left = [place for place, (name, _) in enumerate(calls) if place not in results and name not in resting]
+                if not left:
+                    break
+                place = left[0]
+                try:
+                    assert self._start
+                    process = self._process = self._process or self._start()
+                    process.send([calls[place] for place in left])
+                    for place in left:
+                        results[place] = process.receive()
+                except (OSError, EOFError, RecursionError, pickle.PickleError, UserError) as error:
+                    results[place] = self._strike(calls[place][0], error)
+        return [
+            results[place] if place in results else CustomCheckError("too many timeouts") for place in range(len(calls))
+        ]
+
+    def _strike(self, name: str, error: Exception) -> CustomCheckError:
+        if self._process:
+            self._process.end()
+        self._process = None
+        self._strikes[name].append(time.monotonic())
+        why = f"no result within {TIMEOUT_SECONDS} seconds" if isinstance(error, TimeoutError) else "its process ended"
+        log.error("The check %s was skipped: %s", name, error if isinstance(error, UserError) else f"{why}.")
+        return CustomCheckError(f"an error: {why}")
+
+    def _recent_strikes(self, name: str) -> int:
+        return sum(time.monotonic() - at < _STRIKE_SECONDS for at in list(self._strikes[name]))
+
+    def notices(self) -> Iterator[Notice]:
+        for name in list(self._strikes):
+            if strikes := self._recent_strikes(name):
+                scope = "is left out for a few minutes" if strikes == _STRIKES else "was skipped for an answer"
+                text = f"The custom check {name} {scope}, because it hung or ended its process."
+                yield Notice("warning", text, f"Make it return within {TIMEOUT_SECONDS} seconds, whatever the answer.")
+
+
+def serve(descriptor: int) -> None:
+    """The other process. It ends when the sidecar does."""
+    with socket.socket(fileno=descriptor) as link, link.makefile("rb") as requests, suppress(EOFError, OSError):
+        try:
+            functions = {name: _load(f"checks.custom.{name}", target) for name, target in pickle.load(requests).items()}
+        except UserError as error:
+            link.sendall(pickle.dumps(str(error)))
+            return
+        link.sendall(pickle.dumps(None))
+        while True:
+            for name, interaction in pickle.load(requests):
+                signal.alarm(3 * TIMEOUT_SECONDS)  # ends a check that hangs after the sidecar was killed
+                result: _CallResult
+                try:
+                    result = _checked(functions[name](interaction))
+                except (Exception, SystemExit) as error:
+                    result = CustomCheckError(where(error))
+                link.sendall(pickle.dumps(result))
+            signal.alarm(0)
+
+
+def _checked(returned: object) -> CheckResult:
+    match returned:
+        case None:
+            return None
+        case True:
+            return True
+        case False:
+            return Finding("the check returned False")
+        case str(reason) if reason:
+            return Finding(str.__str__(reason))  # a subclass of the user's could not be read by the sidecar
+        case Finding(str(reason), int() | None as start, int() | None as end, flags):
+            return Finding(str.__str__(reason), start, end, bool(flags))
+        case other:
+            raise TypeError(f"a check returns True, False, None, a reason or a Finding, not {type(other).__name__}")
 
 
 def _load(setting: str, target: str) -> Callable[[Interaction], Any]:
