@@ -1,13 +1,13 @@
 """Runs the checks that apply to an interaction's service and route."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
 from sidecar.checks import leaks, request, shape
-from sidecar.checks.custom import load_check
+from sidecar.checks.custom import CustomCheckError, CustomChecks
 from sidecar.checks.finding import CheckResult, Finding
 from sidecar.checks.language import language
 from sidecar.checks.links import ungrounded_link
@@ -81,12 +81,19 @@ class Checker:
                     f"Unknown check {min(unknown)} in checks.modes. The checks are {', '.join(self.names)}."
                 )
         self._settings = settings
-        self._custom: _Named = [(name, load_check(name, target)) for name, target in settings.custom.items()]
+        self.custom = CustomChecks(settings.custom)
+        self._custom: _Named = [*self.custom.checks]
         self._logged: set[str] = set()
         self._plans: dict[tuple[int, ...], _CheckPlan] = {(): _CheckPlan(settings, self._custom)}
         # Each override is compiled now, so that a bad one stops the start, and its schema file is read only once.
         self._overrides = [CheckSetup(override) for override in settings.overrides]
         self._plan = lru_cache(maxsize=1024)(self._plan_for)
+
+    def prepare(self, batch: Iterable[Interaction]) -> None:
+        """Run the custom checks of a whole batch at once, which makes `run` quicker for each of it."""
+        if self._custom:
+            answered = (i for i in batch if i.output is not None and i.error is None and i.gap is None)
+            self.custom.run_ahead([(name, i) for i in answered for name, _ in self._plan(i.service, i.route).custom])
 
     def run(self, interaction: Interaction) -> Checked:
         plan = self._plan(interaction.service, interaction.route)
@@ -134,7 +141,7 @@ class Checker:
     def _log_once(self, name: str, error: BaseException) -> None:
         if name not in self._logged:
             self._logged.add(name)
-            log.warning("The check %s raised %s.", name, where(error))
+            log.warning("The check %s raised %s.", name, error if type(error) is CustomCheckError else where(error))
 
 
 def _applies(override: Override, service: str, route: str | None) -> bool:
