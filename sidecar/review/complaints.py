@@ -9,7 +9,7 @@ from sidecar.model.review import Evidence, Feedback
 from sidecar.review import evidence
 from sidecar.review.triage import Triage
 from sidecar.sampling.judging import Judging
-from sidecar.store import feedback, interactions
+from sidecar.store import erasure, feedback, interactions
 from sidecar.store.database import Tx
 
 _KEPT = 100_000
@@ -27,7 +27,7 @@ class Complaints:
     def receive(self, tx: Tx, given: Feedback, now: float) -> Feedback:
         """It is about the trace's last answer. The same word again counts once, and may add a comment."""
         old, turns = feedback.get(tx, given.trace_id), evidence.of_trace(tx, given.trace_id)
-        if not turns and interactions.seen(tx, [given.trace_id]):
+        if not turns and (interactions.seen(tx, [given.trace_id]) or erasure.erased_among(tx, [given.trace_id])):
             given = replace(given, comment=None)  # the trace has come and gone, and may have been erased on request
         if old is not None and old.positive == given.positive:
             given = replace(old, comment=given.comment or old.comment)

@@ -22,7 +22,7 @@ from sidecar.sampling.records import JudgeState
 from sidecar.sampling.risk import RiskModel, traits_of
 from sidecar.sampling.sampler import ServiceShare
 from sidecar.sampling.scores import Recent, Scoreboard
-from sidecar.store import interactions, judge_jobs, verdicts
+from sidecar.store import erasure, interactions, judge_jobs, verdicts
 from sidecar.store.database import Database, StoreUnavailableError, Tx
 from sidecar.store.judge_jobs import ClaimedJob, NewJob
 from sidecar.store.labels import Labels
@@ -87,6 +87,9 @@ class Judging:
         """Blocks, spends the shared budget and stores no verdict. Call it outside a transaction."""
         if self.judge is None:
             return NoVerdict("no_judge", HOW_TO_NAME)
+        with suppress(StoreUnavailableError), self._db.read() as tx:  # a calibration holds its cases for long
+            if erasure.erased_among(tx, [interaction.trace_id], [interaction]):
+                return NoVerdict("no_content")
         meter = BudgetMeter(self._db, self._settings, purpose)
         result = self.judge.assess(interaction, meter=meter)
         with suppress(StoreUnavailableError), self._db.write() as tx:

@@ -9,6 +9,8 @@ from sidecar.store.database import Tx
 
 _CELL = "service = ? AND day = ? AND stratum = ?"
 _NO_CUTOFF = 1e18
+_GIVEN_AT_ONCE = 10
+_LEAST_RESERVOIR = 10
 
 
 class Place(NamedTuple):
@@ -75,6 +77,16 @@ def admit(tx: Tx, place: Place, tickets: Sequence[Ticket]) -> None:
 def cut(tx: Tx, place: Place, cutoff: float) -> None:
     tx.run(f"DELETE FROM audit_pool WHERE {_CELL} AND lot >= ?", *place, cutoff)
     tx.run(f"UPDATE audit_cells SET cutoff = ? WHERE {_CELL}", cutoff, *place)
+
+
+def give_way(tx: Tx) -> bool:
+    """For a disk that is short, take a few cases from the largest reservoir. The rest are still a fair sample."""
+    largest = "SELECT service, day, stratum, COUNT(*) FROM audit_pool GROUP BY 1, 2, 3 ORDER BY 4 DESC LIMIT 1"
+    *cell, size = tx.one(largest) or ("", 0, "", 0)
+    cutoff = first_without_room(tx, place := Place(*cell), max(size - _GIVEN_AT_ONCE, _LEAST_RESERVOIR))
+    if cutoff is not None:
+        cut(tx, place, cutoff)
+    return cutoff is not None
 
 
 def lots(tx: Tx, service: str) -> list[tuple[str, int, float]]:

@@ -48,6 +48,10 @@ def has_turn(tx: Tx, interaction_id: int) -> bool:
     return tx.one(sql, interaction_id) is not None
 
 
+def exists(tx: Tx, job_id: int) -> bool:
+    return tx.one("SELECT 1 FROM judge_jobs WHERE id = ?", job_id) is not None
+
+
 def complaints(tx: Tx) -> int:
     return int(tx.value("SELECT COUNT(*) FROM judge_jobs WHERE kind = 'complaint'"))
 

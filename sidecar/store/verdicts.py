@@ -75,22 +75,10 @@ def erase(tx: Tx, trace_ids: Sequence[str]) -> None:
 
 
 def prune(tx: Tx, numbers_before: float, limit: int) -> int:
-    """Delete up to `limit` texts whose interaction is gone, and as many old rows that have no text left."""
-    first = tx.value("SELECT MIN(id) FROM contents") or 2**62  # retention takes the oldest first
-    texts = tx.run(
-        "DELETE FROM verdict_texts WHERE interaction_id IN "
-        "(SELECT interaction_id FROM verdict_texts WHERE interaction_id < ? ORDER BY interaction_id LIMIT ?)",
-        first,
-        limit,
-    )
-    rows = tx.run(
-        "DELETE FROM verdicts WHERE judged_at < ? AND interaction_id IN "
-        "(SELECT interaction_id FROM verdicts WHERE interaction_id < ? ORDER BY interaction_id LIMIT ?)",
-        numbers_before,
-        first,
-        limit,
-    )
-    return texts + rows
+    """Delete up to `limit` old rows whose interaction is gone. Their texts went with it."""
+    gone = "NOT EXISTS (SELECT 1 FROM contents c WHERE c.id = v.interaction_id)"
+    old = f"SELECT id FROM verdicts v WHERE judged_at < ? AND {gone} LIMIT ?"
+    return tx.run(f"DELETE FROM verdicts WHERE id IN ({old})", numbers_before, limit)
 
 
 def last_id(tx: Tx) -> int:
