@@ -1,4 +1,4 @@
-"""`sidecar serve`, `sidecar demo` and `sidecar move-to-postgres`."""
+"""`sidecar serve`, `sidecar demo`, `sidecar move-to-postgres` and `sidecar backup`."""
 
 import gc
 import logging
@@ -109,3 +109,38 @@ def move_to_postgres(config: Config = None, data_dir: DataDir = None) -> None:
     except StoreUnavailableError as error:
         raise UserError(f"Nothing was moved: {error}") from None
     print(f"Done. Start the sidecar with the same data folder and database_url; {path / DATABASE_FILE} can then go.")
+
+
+@app.command()
+def backup(
+    file: Annotated[Path, typer.Argument(help="The copy to write.")],
+    config: Config = None,
+    data_dir: DataDir = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write a private, consistent copy of the store. The sidecar may be running."""
+    from contextlib import closing
+
+    from sidecar.store.database import StoreUnavailableError
+    from sidecar.store.folder import DATABASE_FILE, open_postgres
+    from sidecar.store.move import back_up
+    from sidecar.store.sqlite import check_format
+
+    settings = settings_from(config)
+    source = (data_dir or settings.data_dir) / DATABASE_FILE
+    if file.resolve() == source.resolve() or file.is_dir():
+        raise UserError(f"{file} is the store itself, or a folder. Name a new file for the copy.")
+    if file.exists() and not force:
+        raise UserError(f"{file} exists. Name another file, or pass --force to replace it.")
+    try:
+        if settings.database_url:
+            with closing(open_postgres(settings.database_url.get_secret_value(), "backup")) as database:
+                back_up(database, file)
+        elif check_format(source):
+            back_up(source, file)
+        else:
+            raise UserError(f"{source.parent} holds no data. Name the data folder with --data-dir.")
+    except (StoreUnavailableError, OSError) as error:
+        raise UserError(f"Cannot back up to {file}: {getattr(error, 'strerror', None) or error}.") from None
+    print(f"Wrote {file} ({file.stat().st_size / 2**20:,.1f} MiB).")
+    print(f"To restore it, put it in an empty data folder as {DATABASE_FILE}, and start the sidecar there.")

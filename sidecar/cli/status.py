@@ -61,8 +61,12 @@ def erase(
     if bool(trace) == bool(conversation):
         raise UserError("Give either --trace or --conversation.")
     path = f"/api/responses/{quote(trace, safe='')}" if trace else "/api/conversations"
-    found = call(url, token, "DELETE", path, params={"id": conversation}).json()["traces"]
-    print(f"Erased {found} trace{'s' * (found != 1)}." if found else "Nothing is held under that id now.")
+    erased = call(url, token, "DELETE", path, params={"id": conversation}).json()
+    found = erased["traces"]
+    print(f"Erased {found} trace{'s' * (found != 1)}." if found else "Nothing is stored under that id now.")
+    print("Whatever arrives under it later, at any replica, is dropped.")
+    if erased["note"]:
+        print(erased["note"])
 
 
 baseline = typer.Typer(help="The levels that drift alarms compare with.", no_args_is_help=True)

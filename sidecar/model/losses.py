@@ -9,15 +9,16 @@ LOSSES: dict[str, tuple[str, dict[str, str]]] = {
             "too_large": "Requests were too large, and are lost. Lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE, or raise "
             "ingest.max_body_mb.",
             "unsupported": "Requests had a method, type or compression that OTLP/HTTP does not use. Send protobuf or "
-            "JSON, plain or with gzip.",
+            "JSON, plain or with gzip or zstd.",
             "unauthorized": "Requests lacked the ingest token or came by another host name, and exporters do not "
             'retry those. Set OTEL_EXPORTER_OTLP_HEADERS="authorization=Bearer%20TOKEN" in the app.',
             "wrong_path": "Requests went to a wrong path, and are lost. OTEL_EXPORTER_OTLP_ENDPOINT has no "
             "path; OTEL_EXPORTER_OTLP_TRACES_ENDPOINT ends in /v1/traces.",
             "backlog": "Senders were asked to retry, because the spool was full. Check the store, give the sidecar "
             "more CPU, or raise ingest.max_spool_mb.",
-            "disk": "Senders were asked to retry, because the disk was full or failing. Free some space, and lower "
-            "retention.max_mb.",
+            "disk": "Senders were asked to retry, because the disk was full or failing. Free some space, or use a "
+            "larger volume.",
+            "stalled": "Uploads stalled, and their senders were asked to retry. Check the network between them and us.",
         },
     ),
     "spans_dropped_total": (
@@ -25,7 +26,9 @@ LOSSES: dict[str, tuple[str, dict[str, str]]] = {
         {
             "invalid": "Spans had no valid ids. Check that logs go to /v1/logs and traces to /v1/traces.",
             "trace_too_large": "Spans belonged to a trace over the limit. Raise ingest.max_spans_per_trace.",
-            "spool_damaged": "Spans in the spool failed their checksum after a restart. Check the disk.",
+            "spool_damaged": "Spans in the spool were damaged. The log says where. Check the disk.",
+            "no_trace_id": "GenAI log records had no trace id, so they belong to no request. Set up tracing in the "
+            "app as well as logging, so that each model call has a span.",
         },
     ),
     "traces_dropped_total": (
@@ -35,7 +38,8 @@ LOSSES: dict[str, tuple[str, dict[str, str]]] = {
             "the model client, or name its attributes under [mapping].",
             "own_traffic": "Traces came from the judge or the release gate, and are never evaluated. Nothing to do.",
             "excluded": "Traces were left out by the [mapping] settings. Change those if that is not meant.",
-            "set_aside": "Traces broke the reader or a check. The log says where; they are kept for a day in "
+            "erased": "Traces came for a trace or a conversation that was erased on request. Nothing to do.",
+            "set_aside": "Traces broke the reader or the store. The log says where; they are kept for a day in "
             "set-aside/ in the data folder.",
         },
     ),

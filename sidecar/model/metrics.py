@@ -55,14 +55,15 @@ METRICS: dict[str, Metric] = {
     "spool_limit_bytes": _metric("", "Size of the spool at which this instance answers 503."),
     "retained_bytes": _metric("", "Estimated size of the retained interactions."),
     "ready": _metric("", "1 while this instance accepts traces."),
-    "store_up": _metric("", "1 if this instance could read the store for this scrape."),
+    "store_up": _metric("", "1 if this instance can read the store, and its writes succeed."),
+    "clock_timestamp_seconds": _metric("", "The time by this instance's clock."),
     # Checks
     "responses_total": _metric("service model", "Interactions checked.", hourly=True),
     **_losses("no_content_total", "service reason", "Checked interactions whose answer is missing."),
     "flagged_total": _metric("service", "Interactions that failed a check that flags.", hourly=True),
     "checks_total": _metric("service check", "Checks that ran.", hourly=True),
     "check_failures_total": _metric("service check", "Checks that failed.", hourly=True),
-    "check_errors_total": _metric("service check", "Checks that raised and were skipped."),
+    "check_errors_total": _metric("service check", "Checks that raised or hung, and were skipped."),
     # Judge
     "judge_configured": _metric("", "1 if a judge is named."),
     "judge_version_timestamp_seconds": _metric("version", "Since when the scores are those of this judge version."),

@@ -20,8 +20,10 @@ from sidecar.receive.intake import Intake
 from sidecar.receive.quarantine import Quarantine
 from sidecar.review.reviewing import Reviewing
 from sidecar.sampling.judging import Judging
-from sidecar.sampling.worker import JudgeWorker
+from sidecar.sampling.worker import JudgeWorker, redate
 from sidecar.service.background import Job, Scheduler, Worker
+from sidecar.service.clock import Clock
+from sidecar.service.erasing import Eraser
 from sidecar.service.health import Gauges, Health, Notices
 from sidecar.service.outbound import EventSender, WebhookSender
 from sidecar.service.pipeline import Pipeline
@@ -29,8 +31,9 @@ from sidecar.service.recorder import Recorder
 from sidecar.service.retention import Retention
 from sidecar.service.stages import Stages
 from sidecar.store.database import Database, StoreUnavailableError
-from sidecar.store.folder import DataFolder
+from sidecar.store.folder import SPOOL_FOLDER, DataFolder
 from sidecar.store.labels import Labels
+from sidecar.store.labels import notices as label_notices
 
 log = logging.getLogger(__name__)
 
@@ -58,12 +61,12 @@ class Sidecar:
         self.reviewing = Reviewing(db, settings, self.judging, masker)
         self.golden_set = GoldenSet(db, masker)
         self.calibrator = Calibrator(db, settings, self.judging, checker, masker)
-        self.retention = Retention(db, settings.retention)
         self.events = _event_sender(db, settings.events)
         url = settings.webhook.url
         self.webhook = WebhookSender(db, Webhook(url.get_secret_value(), settings.server.url).send) if url else None
 
-        assembler = Assembler(folder.path / "spool", settings.ingest, time.monotonic())
+        assembler = Assembler(folder.path / SPOOL_FOLDER, settings.ingest, time.monotonic())
+        self.retention = Retention(db, settings.retention, assembler.spool)
         self.intake = Intake(assembler, settings.ingest, db.unsaved)
         self.stages = Stages(db, Recorder(labels), self.judging, self.monitor, self.reviewing, self.events)
         self.pipeline = Pipeline(
@@ -78,16 +81,25 @@ class Sidecar:
         )
         judge = self.judging.judge
         self._judge_worker = judge and JudgeWorker(db, judge, self.stages.take_verdict, self.judging.work_waits)
+        self.eraser = Eraser(self.pipeline)
+        self.clock = Clock(db, self._clock_was_set, [redate, self.monitor.redate])
         self._workers = self._list_workers()
         self._scheduler = Scheduler(db, self._list_jobs())
 
         reporting = (self.judging, self.reviewing, self.monitor, self.calibrator, self._scheduler)
         gauges: list[Gauges] = [each.figures for each in (*reporting, self.golden_set, self.retention)]
         notices: list[Notices] = [each.notices for each in (*reporting, self.webhook, self.events) if each]
+        notices += [self.retention.notices, self.eraser.notices, self.clock.notices, label_notices]
         self.health = Health(self.intake, self.pipeline, gauges, notices, settings.server.url)
 
+    def _clock_was_set(self) -> None:
+        self._scheduler.poll_now()
+        self.judging.forget_scores()
+        if self._judge_worker:
+            self._judge_worker.clock_was_set()
+
     def _list_workers(self) -> list[Worker]:
-        workers = [Worker("pipeline", self.pipeline.step)]
+        workers = [Worker("pipeline", self.pipeline.step), Worker("clock", self.clock.step)]
         if self._judge_worker:
             workers.append(Worker("judge", self._judge_worker.step, self.judging.work_waits))
             workers.append(Worker("calibration", self.calibrator.step, self.calibrator.work_waits))
@@ -96,14 +108,17 @@ class Sidecar:
         return workers
 
     def _list_jobs(self) -> list[Job]:
+        by_age = self.clock.doubting  # for every job that deletes what is old
         jobs = [
             Job("drift_checks", 2, self.stages.test_checks, shared=False),
             Job("drift_misses", 300, self.stages.test_misses),
-            Job("retention", 30, self.retention.prune),
-            Job("prune_verdicts", 300, self.judging.prune),
-            Job("review_prune", HOUR, self.reviewing.prune),
-            Job("drift_prune", DAY, self.monitor.prune),
-            Job("set_aside", 60, self.pipeline.quarantine.prune, shared=False),
+            Job("retention", 30, by_age(self.retention.prune)),
+            Job("disk_room", 2, by_age(self.retention.make_room), shared=False),
+            Job("erasures", 2, self.eraser.follow, shared=False),
+            Job("prune_verdicts", 300, by_age(self.judging.prune)),
+            Job("review_prune", HOUR, by_age(self.reviewing.prune)),
+            Job("drift_prune", DAY, by_age(self.monitor.prune)),
+            Job("set_aside", 60, by_age(self.pipeline.quarantine.prune), shared=False),
             Job("heartbeat", 60, self.retention.heartbeat, shared=False),
         ]
         if self.judging.judge:
@@ -133,7 +148,7 @@ class Sidecar:
             self.pipeline.drain(deadline - 1)
         self._scheduler.stop()
         if self._judge_worker:
-            self._judge_worker.stop()
+            self._judge_worker.hand_over()
         for worker in self._workers:
             worker.stop()
         if self.events:

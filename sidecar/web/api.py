@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import PlainTextResponse
 from msgspec.structs import asdict
@@ -9,37 +10,39 @@ from msgspec.structs import asdict
 from exporters import prometheus
 from sidecar.model.errors import NotFoundError
 from sidecar.review.reviewing import Reviewing
+from sidecar.service.erasing import Eraser
 from sidecar.service.health import Health
-from sidecar.service.retention import erase
 from sidecar.store import interactions, verdicts
 from sidecar.web.replies import reply
 
 TraceId = Annotated[str, Path(pattern="^[0-9a-fA-F]{32}$")]
 
 
-def router(health: Health, reviewing: Reviewing) -> APIRouter:
+def router(health: Health, reviewing: Reviewing, eraser: Eraser) -> APIRouter:
     routes = APIRouter()
     pipeline = health.pipeline
+    own_threads = CapacityLimiter(4)  # so that requests which wait for the store cannot hold up a scrape
 
     @routes.get("/healthz")
     async def healthz() -> Response:
-        return PlainTextResponse("A check does not return.\n", 503) if pipeline.stuck else PlainTextResponse("ok\n")
+        return PlainTextResponse("A trace holds up the checks.\n", 503) if pipeline.stuck else PlainTextResponse("ok\n")
 
     @routes.get("/readyz")
     async def readyz() -> Response:
         obstacle = health.intake.obstacle()
         return PlainTextResponse(obstacle.message + "\n", 503) if obstacle else PlainTextResponse("ok\n")
 
-    @routes.get("/metrics")
-    def metrics() -> Response:
+    def scrape() -> bytes:
         samples, services = health.scrape()
-        return Response(
-            prometheus.render(samples, services, pipeline.checker.names), media_type=prometheus.CONTENT_TYPE
-        )
+        return prometheus.render(samples, services, pipeline.checker.names)
+
+    @routes.get("/metrics")
+    async def metrics() -> Response:
+        return Response(await to_thread.run_sync(scrape, limiter=own_threads), media_type=prometheus.CONTENT_TYPE)
 
     @routes.get("/api/status")
-    def status() -> Response:
-        return reply(health.status())
+    async def status() -> Response:
+        return reply(await to_thread.run_sync(health.status, limiter=own_threads))
 
     @routes.get("/api/responses/{trace_id}")
     def responses(trace_id: TraceId) -> Response:
@@ -66,10 +69,10 @@ def router(health: Health, reviewing: Reviewing) -> APIRouter:
 
     @routes.delete("/api/responses/{trace_id}")
     def erase_trace(trace_id: TraceId) -> Response:
-        return reply({"traces": erase(pipeline, trace_id.lower(), None)})
+        return reply(eraser.erase(trace_id.lower(), None))
 
     @routes.delete("/api/conversations")
     def erase_conversation(conversation_id: Annotated[str, Query(alias="id", pattern=r"^[^\x00]+$")]) -> Response:
-        return reply({"traces": erase(pipeline, None, conversation_id)})
+        return reply(eraser.erase(None, conversation_id))
 
     return routes

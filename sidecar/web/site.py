@@ -59,7 +59,7 @@ class Site:
         )
         db, reviewing = sidecar.db, sidecar.reviewing
         for router in (
-            api.router(sidecar.health, reviewing),
+            api.router(sidecar.health, reviewing, sidecar.eraser),
             review_api.router(db, reviewing),
             golden_api.router(db, sidecar.golden_set, reviewing, sidecar.calibrator),
             drift_api.router(db, sidecar.monitor),
