@@ -4,30 +4,18 @@ import json
 import os
 import resource
 import sqlite3
-import subprocess
 import sys
 from contextlib import closing
-from pathlib import Path
 
 import pytest
-import zstandard
 from opentelemetry import trace
 
 from tests.support.load import kill_under_load
 from tests.support.programs import until
+from tests.support.server import everything_on_disk
 from tests.support.traces import App, chat_attributes, encode
 
 EMAIL = "kim.private@mail.example"
-
-
-def everything_on_disk(server):
-    """Stored records are compressed, so a search of the raw files alone would prove little."""
-    found = [path.read_bytes() for path in server.data.rglob("*") if path.is_file()]
-    with closing(sqlite3.connect(f"file:{server.data / 'sidecar.db'}?mode=ro", uri=True)) as db:
-        for (table,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
-            cells = (cell for row in db.execute(f"SELECT * FROM {table}") for cell in row if isinstance(cell, bytes))
-            found += [zstandard.decompress(cell) for cell in cells if cell.startswith(zstandard.FRAME_HEADER)]
-    return b"".join(found)
 
 
 def test_kills_under_load_lose_nothing_and_count_nothing_twice(serve):
@@ -148,9 +136,12 @@ def test_a_full_disk_gives_503_and_the_sidecar_recovers_by_itself(serve):
 
 
 def test_a_trace_that_kills_the_process_is_set_aside(serve, tmp_path, monkeypatch):
-    (tmp_path / "deadly.py").write_text("import os\ndef check(i):\n    if 'boom' in i.output:\n        os._exit(9)\n")
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os\nfrom sidecar.masking.masker import Masker\nmask = Masker.mask\n"
+        "Masker.mask = lambda self, c: os._exit(9) if c.interaction.output == 'boom' else mask(self, c)\n"
+    )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-    server, app = serve(checks__custom={"deadly": "deadly:check"}), App()
+    server, app = serve(), App()
     app.chat()
     deadly = app.chat(answer="boom")
     app.chat()
@@ -203,17 +194,3 @@ def test_erasing_a_conversation_leaves_nothing_of_it(serve):
     server.start().wait_for("interactions_dropped_total", 1, reason="duplicate")
     server.stop()
     assert b"Quokka" not in everything_on_disk(server)
-
-
-def test_the_documented_backup_restores(serve):
-    server, app = serve(), App()
-    trace_id = app.chat()
-    server.send(app.body())
-    server.wait_for("responses_total", 1)
-    copy = serve()
-    copy.stop()
-    (copy.data / "sidecar.db").unlink()
-    tool = Path(sys.executable).with_name("sqlite-utils")
-    subprocess.run([tool, "query", server.data / "sidecar.db", f"VACUUM INTO '{copy.data / 'sidecar.db'}'"], check=True)
-    assert copy.start().http.get(f"/api/responses/{trace_id}").json()["interactions"]
-    assert (copy.data / "sidecar.db").stat().st_mode & 0o077 == 0

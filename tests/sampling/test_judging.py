@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from sidecar.model.interaction import Message
-from sidecar.sampling import worker
+from sidecar.sampling import records, worker
 from sidecar.store import erasure, interactions, judge_jobs, verdicts
 from sidecar.store.database import StoreUnavailableError
 from sidecar.store.judge_jobs import NewJob
@@ -289,6 +289,35 @@ def test_erasing_takes_verdicts_and_jobs_under_way(rig, db, llm):
         assert list(verdicts.of_interactions(tx, [1, 2, 3])) == [3]
 
 
+def test_no_further_call_is_made_about_a_trace_that_is_erased_meanwhile(rig, sqlite, llm):
+    one, case = rig(sqlite, concurrency=1).start(), checked(output="Quokka")
+
+    def erase_and_ramble(request):
+        if request.case["answer"] != "Quokka":
+            return request.verdict()
+        with sqlite.write() as tx:
+            erasure.erase_traces(tx, [case.interaction.trace_id])
+            erasure.remember(tx, [case.interaction.trace_id], [], "one", 0.0)
+        return "No scores, which would earn a second call."
+
+    llm.script = erase_and_ramble
+    one.feed(case, checked())
+    one.wait(1)
+    assert one.judging.assess(case.interaction, "calibration").reason == "no_content"
+    assert [request.case["answer"] == "Quokka" for request in llm.requests] == [True, False]
+
+
+def test_a_pause_does_not_outlast_the_clock_that_dated_it(rig, sqlite):
+    one = rig(sqlite).start()
+    one.feed(checked())
+    one.wait(1)
+    with sqlite.write() as tx:
+        records.save(tx, records.JudgeState(one.judging.judge.version, paused_until=time.time() + 30 * DAY))
+    one.running[0].clock_was_set()
+    one.feed(checked())
+    assert len(one.wait(2)) == 2
+
+
 def test_text_goes_with_its_interaction_and_numbers_later(rig, db):
     one = rig(db).start()
     one.feed(*many(2))
@@ -338,10 +367,10 @@ def test_a_job_that_found_the_store_away_is_soon_tried_again(rig, sqlite, monkey
         monkeypatch.setattr(worker, name, 600)
     works, faults = getattr(sqlite, step), [StoreUnavailableError()]
 
-    def once_away():
+    def once_away(*arguments):
         if threading.current_thread().name == "judge-job" and faults:
             raise faults.pop()
-        return works()
+        return works(*arguments)
 
     monkeypatch.setattr(sqlite, step, once_away)
     one = rig(sqlite).start()

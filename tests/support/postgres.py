@@ -2,14 +2,16 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
 
-from tests.support.programs import free_port, require
+from tests.support.programs import free_port, require, until
 
 
 class PostgresServer:
@@ -47,3 +49,25 @@ class PostgresServer:
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self._url(name)
+
+    @contextmanager
+    def pooled(self, url):
+        """PgBouncer in transaction mode, with fewer server connections than clients. Gives its process and URL."""
+        port, name = free_port(), url.rpartition("/")[2]
+        (settings := self.folder / f"pgbouncer-{port}.ini").write_text(
+            f"[databases]\n{name} = host=127.0.0.1 port={self.port} user=postgres\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
+            "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+        )
+
+        def listens():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        process = subprocess.Popen([require("pgbouncer", "pgbouncer", "/usr/sbin"), "-q", settings], user=self.user)
+        try:
+            until(listens)
+            yield process, f"postgresql://postgres@127.0.0.1:{port}/{name}"
+        finally:
+            process.kill()
+            process.wait()

@@ -2,11 +2,14 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import httpx2
+import zstandard
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.programs import free_port, until
@@ -29,8 +32,20 @@ def cli(*arguments, cwd=None, **settings):
     )
 
 
+def everything_on_disk(server):
+    """Stored records are compressed, so a search of the raw files alone would prove little."""
+    found = [path.read_bytes() for path in server.data.rglob("*") if path.is_file()]
+    with closing(sqlite3.connect(f"file:{server.data / 'sidecar.db'}?mode=ro", uri=True)) as db:
+        for (table,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+            cells = (cell for row in db.execute(f"SELECT * FROM {table}") for cell in row if isinstance(cell, bytes))
+            found += [zstandard.decompress(cell) for cell in cells if cell.startswith(zstandard.FRAME_HEADER)]
+    return b"".join(found)
+
+
 class Server:
-    def __init__(self, folder, grpc=False, **settings):
+    def __init__(self, folder, grpc=False, under=(), **settings):
+        """`under` is a command that the sidecar's is added to."""
+        self.under = under
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.data = folder / "data"
@@ -45,7 +60,7 @@ class Server:
         ports = ["--port", str(self.port), "--grpc-port", str(self.grpc_port)]
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(
-                [SIDECAR, "serve", "--data-dir", self.data, *ports],
+                [*self.under, SIDECAR, "serve", "--data-dir", self.data, *ports],
                 cwd=self.folder,
                 env=environment(**self.settings),
                 stdout=log,
@@ -92,6 +107,13 @@ class Server:
 
     def wait_for(self, name, value, /, **labels):
         until(lambda: (self.metric(name, **labels) or 0) >= value)
+
+    def status(self):
+        """The notices' texts."""
+        return " ".join(notice["text"] for notice in self.http.get("/api/status").json()["notices"])
+
+    def holds(self, trace_id):
+        return bool(self.http.get(f"/api/responses/{trace_id}").json().get("interactions"))
 
     def cli(self, *arguments):
         return cli(*arguments, "--url", self.url)
