@@ -306,6 +306,39 @@ groups:
           link: *overview
           runbook: runbook.md#llmqualitydatadropped
 
+      - alert: LLMQualityCheckSkipped
+        expr: sum by (job, service, check) (increase(llm_quality_check_errors_total[30m])) >= 10
+        for: 5m
+        labels: {severity: warning, area: monitor}
+        annotations:
+          summary: "The {{ $labels.check }} check of {{ $labels.service }} raises or hangs"
+          description: >-
+            Answers that it skipped in the last 30 minutes: {{ $value | printf "%.0f" }}.
+          link: *overview
+          runbook: runbook.md#llmqualitycheckskipped
+
+      # A throw-away name gives up its place after an hour, so a shortage that ends by itself raises nothing.
+      - alert: LLMQualityTooManyServices
+        expr: sum by (job) (increase(llm_quality_responses_total{service="other"}[30m])) > 0
+        for: 2h
+        labels: {severity: warning, area: monitor}
+        annotations:
+          summary: "{{ $labels.job }} has no room for more service names"
+          description: >-
+            Responses counted as "other" in the last 30 minutes: {{ $value | printf "%.0f" }}.
+          link: *overview
+          runbook: runbook.md#llmqualitytoomanyservices
+
+      - alert: LLMQualityClockWrong
+        expr: max by (job) (abs(llm_quality_clock_timestamp_seconds - timestamp(llm_quality_clock_timestamp_seconds))) > 300
+        for: 5m
+        labels: {severity: warning, area: monitor}
+        annotations:
+          summary: "The clock of a sidecar of {{ $labels.job }} is wrong"
+          description: It differs from the clock of Prometheus by {{ $value | humanizeDuration }}.
+          link: *overview
+          runbook: runbook.md#llmqualityclockwrong
+
       # A service that was never reviewed has no such series, and no miss rate to go stale.
       - alert: LLMQualityReviewsStale
         expr: |

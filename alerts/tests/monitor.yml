@@ -293,3 +293,54 @@ tests:
               description: "Messages given up on in the last 30 minutes: 1."
               link: *overview
               runbook: runbook.md#llmqualityoutboundfailing
+
+  - name: a check that fails now and then is fine, and one that keeps hanging is not
+    interval: 1m
+    input_series:
+      - *info
+      - {series: 'llm_quality_check_errors_total{job="llm",instance="a",service="shop",check="sql"}', values: 0x9 2x29 2+2x60}
+    alert_rule_test:
+      - {eval_time: 38m, alertname: LLMQualityCheckSkipped}
+      - eval_time: 80m
+        alertname: LLMQualityCheckSkipped
+        exp_alerts:
+          - exp_labels: {job: llm, service: shop, check: sql, severity: warning, area: monitor}
+            exp_annotations:
+              summary: The sql check of shop raises or hangs
+              description: "Answers that it skipped in the last 30 minutes: 60."
+              link: *overview
+              runbook: runbook.md#llmqualitycheckskipped
+
+  - name: new services stay without a name of their own
+    interval: 1m
+    input_series:
+      - *info
+      - {series: 'llm_quality_responses_total{job="llm",instance="a",service="other",model="m"}', values: 0+10x150}
+    alert_rule_test:
+      - {eval_time: 110m, alertname: LLMQualityTooManyServices}
+      - eval_time: 130m
+        alertname: LLMQualityTooManyServices
+        exp_alerts:
+          - exp_labels: {job: llm, severity: warning, area: monitor}
+            exp_annotations:
+              summary: llm has no room for more service names
+              description: 'Responses counted as "other" in the last 30 minutes: 300.'
+              link: *overview
+              runbook: runbook.md#llmqualitytoomanyservices
+
+  - name: a clock jumps two days ahead
+    interval: 1m
+    input_series:
+      - *info
+      - {series: 'llm_quality_clock_timestamp_seconds{job="llm",instance="a"}', values: 2+60x9 173400+60x10}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: LLMQualityClockWrong}
+      - eval_time: 15m
+        alertname: LLMQualityClockWrong
+        exp_alerts:
+          - exp_labels: {job: llm, severity: warning, area: monitor}
+            exp_annotations:
+              summary: The clock of a sidecar of llm is wrong
+              description: It differs from the clock of Prometheus by 2d 0h 0m 0s.
+              link: *overview
+              runbook: runbook.md#llmqualityclockwrong
