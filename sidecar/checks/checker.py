@@ -1,13 +1,13 @@
 """Runs the checks that apply to an interaction's service and slices."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
 from sidecar.checks import leaks, request, shape
-from sidecar.checks.custom import load_check
+from sidecar.checks.custom import CustomCheckError, CustomChecks
 from sidecar.checks.finding import CheckResult, Finding
 from sidecar.checks.language import language
 from sidecar.checks.links import ungrounded_link
@@ -82,7 +82,8 @@ class Checker:
                     f"Unknown check {min(unknown)} in checks.modes. The checks are {', '.join(self.names)}."
                 )
         self._settings = settings
-        self._custom: _Named = [(name, load_check(name, target)) for name, target in settings.custom.items()]
+        self.custom = CustomChecks(settings.custom)
+        self._custom: _Named = [*self.custom.checks]
         self._logged: set[str] = set()
         self._plans: dict[tuple[int, ...], _CheckPlan] = {(): _CheckPlan(settings, self._custom)}
         # Each override is compiled now, so that a bad one stops the start, and its schema file is read only once.
@@ -90,8 +91,14 @@ class Checker:
         self._dimensions = sorted({name for override in settings.overrides for name in override.slice})
         self._plan = lru_cache(maxsize=4096)(self._plan_for)
 
+    def prepare(self, batch: Iterable[Interaction]) -> None:
+        """Run the custom checks of a whole batch at once, which makes `run` quicker for each of it."""
+        if self._custom:
+            answered = (i for i in batch if i.output is not None and i.error is None and i.gap is None)
+            self.custom.run_ahead([(name, i) for i in answered for name, _ in self._plan_of(i).custom])
+
     def run(self, interaction: Interaction) -> Checked:
-        plan = self._plan(interaction.service, interaction.route, *map(interaction.value_of, self._dimensions))
+        plan = self._plan_of(interaction)
         options, answer, subject = plan.options, interaction.output, None
         groups: list[tuple[object, _Named]] = [(interaction, plan.of_request)]
         if answer is not None and interaction.error is None and interaction.gap is None:
@@ -114,6 +121,9 @@ class Checker:
         return Checked(
             interaction, tuple(passed), tuple(failures), tuple(raised), risk(subject, failures, novel), novel, match
         )
+
+    def _plan_of(self, interaction: Interaction) -> _CheckPlan:
+        return self._plan(interaction.service, interaction.route, *map(interaction.value_of, self._dimensions))
 
     def _plan_for(self, service: str, route: str | None, *slice_values: str | None) -> _CheckPlan:
         overrides, slices = self._settings.overrides, dict(zip(self._dimensions, slice_values, strict=True))
@@ -138,7 +148,7 @@ class Checker:
     def _log_once(self, name: str, error: BaseException) -> None:
         if name not in self._logged:
             self._logged.add(name)
-            log.warning("The check %s raised %s.", name, where(error))
+            log.warning("The check %s raised %s.", name, error if type(error) is CustomCheckError else where(error))
 
 
 def _applies(override: Override, service: str, route: str | None, slices: Mapping[str, str | None]) -> bool:

@@ -117,4 +117,4 @@ class FilterReader:
 
     def _stored_forms(self, id_: str | None) -> tuple[str, ...]:
         """An id may be given as the app sent it, or as it is stored."""
-        return tuple(dict.fromkeys((id_, self.masker.identifier(id_)))) if id_ else ()
+        return self.masker.stored_forms(id_) if id_ else ()

@@ -12,7 +12,6 @@ from sidecar.model.golden import GoldenCase
 from sidecar.model.interaction import Interaction
 from sidecar.model.text import fits_a_header
 
-_HASHED = re.compile(r"id_[0-9a-f]{24}")
 _HASHED_USER = "[MASKED_USER_ID_1]"
 
 
@@ -36,7 +35,7 @@ def slices_of(recorded: Interaction, masker: Masker) -> dict[str, str]:
 
 def is_another_caller(before: Mapping[str, str], after: Mapping[str, str]) -> bool:
     """By the slices of a case in two runs. A hash need not be the same in both."""
-    return any(after.get(name, value) != value and not _HASHED.fullmatch(value) for name, value in before.items())
+    return any(after.get(name, value) != value and not HASHED_ID.fullmatch(value) for name, value in before.items())
 
 
 class Callers:
@@ -60,11 +59,11 @@ class Callers:
         """The app would not know a hashed id, so each becomes a placeholder, which needs a substitute."""
         user = recorded.user_id if "user_id" in self._app.takes else None
         attributes = {
-            name: f"[MASKED_{value.upper()}_1]" if _HASHED.fullmatch(value) else value
+            name: f"[MASKED_{value.upper()}_1]" if HASHED_ID.fullmatch(value) else value
             for name, value in (recorded.attributes or {}).items()
             if self._takes(name)
         }
-        return replace(request, user_id=_HASHED_USER if _HASHED.fullmatch(user or "") else user, attributes=attributes)
+        return replace(request, user_id=_HASHED_USER if HASHED_ID.fullmatch(user or "") else user, attributes=attributes)
 
     def obstacle(self, filled: AppRequest, recorded: Interaction) -> str | None:
         """Why this case cannot be replayed as its own caller."""

@@ -25,7 +25,7 @@ from sidecar.store.masking import MaskingKey
 _DETAIL_CHARS = 400
 _MAX_DECLARED = 1000
 _MAX_PASSES = 4  # replacing a value can lay bare another that was written hard against it
-_HASHED = re.compile(r"id_[0-9a-f]{24}")
+HASHED_ID = re.compile(r"id_[0-9a-f]{24}")
 _TEXT_FIELDS = ("input", "prompt", "system_prompt", "output", "error", "route", "response_id", "prompt_version")
 _ID_FIELDS = ("conversation_id", "user_id")
 _UNDECLARED: dict[str, Any] = {"tools": None, "output_schema": None}
@@ -117,7 +117,7 @@ class Masker:
         return _unkeyed(value) if self._is_private(value) else value
 
     def _is_private(self, value: str) -> bool:
-        return self._enabled and bool(self._finder.find(value)) and not _HASHED.fullmatch(value)
+        return self._enabled and bool(self._finder.find(value)) and not HASHED_ID.fullmatch(value)
 
     def _key(self) -> bytes:
         return self._stored_key.value if self._stored_key else self._own_key
