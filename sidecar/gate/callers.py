@@ -1,12 +1,11 @@
 """Who a case is replayed as: the user and the attributes that were recorded with it, as far as the app takes them."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from sidecar.gate.apps import ATTRIBUTE, App, AppRequest, parameter_of
-from sidecar.masking.masker import Masker
+from sidecar.masking.masker import HASHED_ID, Masker
 from sidecar.model.errors import UserError
 from sidecar.model.golden import GoldenCase
 from sidecar.model.interaction import Interaction
@@ -63,7 +62,9 @@ class Callers:
             for name, value in (recorded.attributes or {}).items()
             if self._takes(name)
         }
-        return replace(request, user_id=_HASHED_USER if HASHED_ID.fullmatch(user or "") else user, attributes=attributes)
+        return replace(
+            request, user_id=_HASHED_USER if HASHED_ID.fullmatch(user or "") else user, attributes=attributes
+        )
 
     def obstacle(self, filled: AppRequest, recorded: Interaction) -> str | None:
         """Why this case cannot be replayed as its own caller."""
