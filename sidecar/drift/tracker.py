@@ -38,7 +38,7 @@ class CheckedAnswer(NamedTuple):
     outcome: CheckNames
 
 
-class Candidate(NamedTuple):
+class PoorSample(NamedTuple):
     """A recent poor sample, which may become an alarm's example."""
 
     level: int
@@ -49,7 +49,7 @@ class Candidate(NamedTuple):
 @dataclass
 class SignalState:
     watch: Watch = field(default_factory=Watch)
-    candidates: dict[str, list[Candidate]] = field(default_factory=dict)
+    candidates: dict[str, list[PoorSample]] = field(default_factory=dict)
     # For scores: the judge, the one before it, and when it took over.
     version: str = ""
     replaced: str = ""
@@ -58,7 +58,7 @@ class SignalState:
     scales: dict[str, Scale] = field(default_factory=dict)
     audits: set[tuple[int, str]] = field(default_factory=set)
 
-    def remember(self, name: str, candidate: Candidate) -> None:
+    def remember(self, name: str, candidate: PoorSample) -> None:
         if candidate.level:
             kept = self.candidates.setdefault(name, [])
             kept.append(candidate)
@@ -112,7 +112,7 @@ class Tracker:
             scores = values_of(verdict.scores)
             samples = tracked.watch.verdict(scores, weight, context, asker_of(interaction))
             for name, ((_, level, _, _),) in samples.items():
-                tracked.remember(name, Candidate(level, stored.id, context))
+                tracked.remember(name, PoorSample(level, stored.id, context))
             tracked.watch.step(self.rules["score"], samples, stored.received_at)
         return opened
 
@@ -122,7 +122,7 @@ class Tracker:
             admitted = [result for result in results if watch.repeats.admits(result.asker, bool(result.outcome[2]))]
             for result in [result for result in admitted if result.outcome[2]][-4 * _CANDIDATES :]:
                 for check in result.outcome[2]:
-                    tracked.remember(check, Candidate(1, result.id, result.outcome[0]))
+                    tracked.remember(check, PoorSample(1, result.id, result.outcome[0]))
             start = 0
             while start < len(admitted):
                 # Small steps while the series is young, so that a burst of traffic can hold a baseline and a change.
@@ -142,7 +142,7 @@ class Tracker:
                 weight = tracked.scales.setdefault(audit.stage, Scale()).apply(audit.weight)
                 stages = by_case.setdefault((audit.reviewed_at, audit.interaction_id), {})
                 stages[audit.stage] = [("", int(audit.missed), weight, 1)]
-                tracked.remember(audit.stage, Candidate(int(audit.missed), audit.interaction_id, ""))
+                tracked.remember(audit.stage, PoorSample(int(audit.missed), audit.interaction_id, ""))
             for (reviewed_at, _), stages in by_case.items():
                 tracked.watch.step(self.rules["miss_rate"], stages, reviewed_at)
 
@@ -234,7 +234,7 @@ class Tracker:
         )
 
 
-def _examples(tx: Tx, candidates: Sequence[Candidate], change: Drift) -> dict[int, str]:
+def _examples(tx: Tx, candidates: Sequence[PoorSample], change: Drift) -> dict[int, str]:
     """The worst of the slice, newest first: the trace of each interaction that is still retained."""
     inside = [each for each in candidates if change.slice in slices_of(each.context)]
     ids = [each.id for each in sorted(inside or candidates, reverse=True)[:_EXAMPLES]]

@@ -229,7 +229,7 @@ def _examples(tx: Tx, period: TallyPeriod, asked: CompareQuestion, arms: Arms) -
         if own is None or len(own) == _EXAMPLES or turn.service != period.service:
             continue
         is_wanted = all(slices.get(name, "") == value for name, value in asked.where.items())
-        if is_wanted and period.since <= stored.received_at <= period.until and turn.gap != "open_tool_call":
+        if is_wanted and period.since <= stored.received_at <= period.until and not turn.left_out:
             own.append(SideExample(turn.trace_id, *(text and text[:_PREVIEW] for text in (turn.input, turn.output))))
     return list(found.values())
 

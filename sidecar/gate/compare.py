@@ -11,9 +11,9 @@ from sidecar.gate.callers import is_another_caller
 from sidecar.gate.records import Run, RunCase, Versions
 from sidecar.gate.slices import SliceResult, by_slice, described
 from sidecar.model.errors import UserError
+from sidecar.model.slices import MIN_CHANGE
 from sidecar.stats.significance import MIN_PAIRS, Change, Conclusion, Pairs, changes
 
-MIN_CHANGE = 0.2
 # Tested beside the judge's criteria, since a crash or a wrong tool call moves no score.
 PASS_RATE = "pass rate"
 PREFERENCE = "judge's preference"

@@ -11,7 +11,6 @@ from sidecar.model.losses import reasons_of
 
 PREFIX = "llm_quality_"
 OTHER = "other"  # stands for the label values past the cap
-UNNAMED = "(other)"  # the same for slices, where "other" may well be a value of the app's own
 
 STAGES = ("checks", "judge", "pipeline")
 JUDGE_PURPOSES = ("sample", "complaint", "conversation", "calibration")

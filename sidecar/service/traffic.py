@@ -14,7 +14,8 @@ from heapq import nlargest
 from msgspec import Struct
 
 from sidecar.model.interaction import Checked, Interaction, Stored, values_by_dimension
-from sidecar.model.metrics import APP_LATENCY_BOUNDS, SLICE_COUNTERS, UNNAMED
+from sidecar.model.metrics import APP_LATENCY_BOUNDS, SLICE_COUNTERS
+from sidecar.model.slices import OTHER_VALUES
 from sidecar.model.times import HOUR
 from sidecar.model.verdict import Judged, Verdict
 from sidecar.store import counters, state
@@ -90,7 +91,7 @@ class TrafficMetrics:
             self._admit(tx, group, sorted(new, key=counts.__getitem__, reverse=True), now)
         capped = {value: counts[value] for value in self._known.get(group, set()).intersection(counts)}
         if rest := sum(counts.values()) - sum(capped.values()):
-            capped[UNNAMED] = capped.get(UNNAMED, 0) + rest
+            capped[OTHER_VALUES] = capped.get(OTHER_VALUES, 0) + rest
         return capped
 
     def _read(self, tx: Tx, now: float) -> SliceNames:
@@ -150,7 +151,7 @@ class TrafficMetrics:
             state.put(
                 tx, "slice_metrics.weights", _Weights(now, {group: kept for group, kept in ranked.items() if kept})
             )
-            live = names | {(*group, UNNAMED) for group, kept in ranked.items() if kept}
+            live = names | {(*group, OTHER_VALUES) for group, kept in ranked.items() if kept}
             counters.end_series(tx, SLICE_COUNTERS, lambda labels: labels[:3] not in live)
             self._read_at = float("-inf")
 

@@ -16,6 +16,7 @@ _DEADLINES = {
 # When something happened.
 _DATES = {
     "interactions": ("received_at",),
+    "answer_index": ("received_at",),
     "verdicts": ("received_at", "judged_at"),
     "cases": ("opened_at", "last_seen_at", "answered_at"),
     "reviews": ("at",),
