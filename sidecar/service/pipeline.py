@@ -64,6 +64,8 @@ class Pipeline:
         self._lock = threading.Lock()  # held by whoever takes traces from the assembler
         self._stopping = threading.Event()
         self._reading_since: float | None = None
+        # A transaction needs several times its size on the disk, which a small volume must be able to spare.
+        self._batch_bytes = min(_BATCH_BYTES, self.assembler.max_bytes // 16 + 1)
         self._damaged: set[Frame] = set()
         self._stores = 0  # commits that stored an interaction
         self._suspects: dict[str, int] = {}  # traces that the store refused, with `_stores` at the time
@@ -86,7 +88,9 @@ class Pipeline:
     def drain(self, deadline: float) -> None:
         """After `stop`, close every trace, finished or not."""
         with self._lock:
-            while time.monotonic() < deadline and (traces := self.assembler.due(math.inf, _BATCH_TRACES, _BATCH_BYTES)):
+            while time.monotonic() < deadline and (
+                traces := self.assembler.due(math.inf, _BATCH_TRACES, self._batch_bytes)
+            ):
                 try:
                     self._close(traces, lambda *_: True)
                     if self._suspects:
@@ -144,8 +148,8 @@ class Pipeline:
             with self.db.write():  # so that no checks are spent on a batch that cannot be stored
                 pass
         now = time.monotonic()
-        traces = self.assembler.due(now, _BATCH_TRACES, _BATCH_BYTES)
-        traces = traces or self.assembler.crowded_out(_BATCH_TRACES, _BATCH_BYTES)
+        traces = self.assembler.due(now, _BATCH_TRACES, self._batch_bytes)
+        traces = traces or self.assembler.crowded_out(_BATCH_TRACES, self._batch_bytes)
         try:
             self._close(traces, lambda trace, reading: not self.assembler.keeps_waiting(trace, reading.progress, now))
         except BaseException:
@@ -158,7 +162,7 @@ class Pipeline:
             log.info("Traces are being stored again.")
             self.store_fault = None
             self.db.forget_fault()
-        return len(traces) == _BATCH_TRACES or sum(f.size for t in traces for f in t.frames) >= _BATCH_BYTES // 2
+        return len(traces) == _BATCH_TRACES or sum(f.size for t in traces for f in t.frames) >= self._batch_bytes // 2
 
     def _close(self, traces: Sequence[Trace], ready: Callable[[Trace, Reading], bool]) -> None:
         batch, stores = self._evaluate(traces, ready), self._stores

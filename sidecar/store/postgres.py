@@ -25,26 +25,26 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-class _Mode(NamedTuple):
+class _Limits(NamedTuple):
     begin: str
     begin_seconds: float
     statement_seconds: float
 
 
-def _mode(begin: str, *, lock: int, statement: int) -> _Mode:
+def _limits(begin: str, *, lock: int, statement: int) -> _Limits:
     """The limits are seconds. We wait a little longer than the server, whose own error says more.
 
     A replica that hangs while it holds the writers' lock is cut off by the limit on idling.
     """
-    limits = {"lock_timeout": lock, "statement_timeout": statement, "idle_in_transaction_session_timeout": 30}
-    local = "".join(f"SET LOCAL {name} = '{seconds}s'; " for name, seconds in limits.items())
-    return _Mode(begin.format(f"{local}SET LOCAL jit = off"), lock + 2, statement + 2)
+    settings = {"lock_timeout": lock, "statement_timeout": statement, "idle_in_transaction_session_timeout": 30}
+    local = "".join(f"SET LOCAL {name} = '{seconds}s'; " for name, seconds in settings.items())
+    return _Limits(begin.format(f"{local}SET LOCAL jit = off"), lock + 2, statement + 2)
 
 
 _ONE_WRITER = f"BEGIN; {{}}; SELECT pg_advisory_xact_lock({0x6C6C6D5F7175616C})"
-_READ = _mode("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {}", lock=1, statement=30)
-_WRITE = _mode(_ONE_WRITER, lock=4, statement=30)
-_MIGRATE = _mode(_ONE_WRITER, lock=4, statement=3600)
+_READ = _limits("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {}", lock=1, statement=30)
+_WRITE = _limits(_ONE_WRITER, lock=4, statement=30)
+_MIGRATE = _limits(_ONE_WRITER, lock=4, statement=3600)
 # A failure to connect has no error code.
 _WRONG_SETTING = re.compile(
     "authentication failed|no password|does not exist|permission denied|pg_hba|no such (database|user)"
@@ -150,24 +150,24 @@ class Postgres(Database):
             link.close()  # which rolls back, and cannot hang
         self._pool.putconn(link)
 
-    def _begin(self, mode: _Mode, seconds: float, retries: int = _CONNECTIONS) -> _Link:
+    def _begin(self, limits: _Limits, seconds: float, retries: int = _CONNECTIONS) -> _Link:
         link = self._borrow()
-        link.each_seconds, link.left_seconds = mode.begin_seconds, seconds
+        link.each_seconds, link.left_seconds = limits.begin_seconds, seconds
         try:
-            link.execute(mode.begin.encode(), prepare=False)
+            link.execute(limits.begin.encode(), prepare=False)
         except (psycopg.Error, StoreUnavailableError) as error:
             stale = link.broken and isinstance(error, psycopg.Error)  # it has outlived a restart of the server
             self._give_back(link)
             if stale and retries:
-                return self._begin(mode, seconds, retries - 1)
+                return self._begin(limits, seconds, retries - 1)
             raise
-        link.each_seconds = mode.statement_seconds
+        link.each_seconds = limits.statement_seconds
         return link
 
     @contextmanager
-    def _transaction(self, mode: _Mode, seconds: float = math.inf) -> Iterator[Connection]:
+    def _transaction(self, limits: _Limits, seconds: float = math.inf) -> Iterator[Connection]:
         try:
-            link = self._begin(mode, seconds)
+            link = self._begin(limits, seconds)
             try:
                 yield _Session(link)
                 link.commit()

@@ -114,7 +114,8 @@ class Sqlite(Database):
             raise StoreUnavailableError("the sidecar is stopping")
         # The file stops growing before the disk is full. Deleting needs room in the WAL, so it could never make any.
         try:
-            room = self.path.stat().st_size + shutil.disk_usage(self.path.parent).free - self._spare_bytes
+            growth = (shutil.disk_usage(self.path.parent).free - self._spare_bytes) // 2  # it is in the WAL first
+            room = self.path.stat().st_size + growth
         except OSError as error:  # if the file was deleted, what we wrote to it would be lost
             raise StoreUnavailableError(str(error)) from error
         with _store_faults():
