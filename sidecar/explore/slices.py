@@ -46,11 +46,15 @@ def _standing_out(sums: SliceSums, by: Sequence[str], tables: int = 1) -> dict[i
     figures = _quality(sums)
     for figure in figures:
         columns, whole = sums.columns(figure), sums.total(figure)
+        if not whole.n:
+            continue
+        needed = log(tables * len(figures) * int(np.count_nonzero(columns.n)) / _CHANCE)
         with np.errstate(divide="ignore", invalid="ignore"):
             rest = (whole.wx - columns.wx) / (whole.w - columns.w)
             harm = figure.worse * (columns.mean - rest)
-        needed = log(tables * len(figures) * max(1, int(np.count_nonzero(columns.n))) / _CHANCE)
-        for row in np.flatnonzero((harm > figure.tolerance(0)) & (columns.n < whole.n)).tolist():
+            # A normal tail is never less surprising, and is quick to work out for all rows.
+            may_be = columns.effective * harm**2 > 2 * whole.spread * needed
+        for row in np.flatnonzero(may_be & (harm > 0) & (columns.n < whole.n)).tolist():
             part = Moments(*(float(column[row]) for column in columns))
             size = float(harm[row] / figure.tolerance(rest[row]))
             if size > 1 and surprise(part, whole, figure.scale or (0, 1)) > needed:

@@ -27,7 +27,7 @@ from sidecar.store import tallies
 from sidecar.store.folder import DataFolder
 from sidecar.store.labels import Labels
 from tests.bench.drift_world import CRITERIA
-from tests.bench.rig import paced, row
+from tests.bench.rig import cpu_seconds, paced, row
 from tests.support.postgres import PostgresServer
 from tests.support.records import interaction
 from tests.support.server import Server
@@ -111,7 +111,7 @@ def main(kind="sqlite", days="7", count="1000000"):
     postgres = PostgresServer() if kind == "postgres" else None
     settings = {"database_url": postgres.new_database()} if postgres else {}
     app, bodies, stop = App(), [], threading.Event()
-    for _ in range(4 * 45):
+    for _ in range(4 * 60):
         for _ in range(RATE // 4):
             app.chat(
                 attributes={
@@ -135,8 +135,11 @@ def main(kind="sqlite", days="7", count="1000000"):
             sender.start()
             server.wait_for("responses_total", RATE)
             for path in PATHS:
-                times = [server.http.get(path).raise_for_status().elapsed.total_seconds() * 1000 for _ in range(6)]
-                row(path, f"median {median(times[1:]):.0f} ms, slowest {max(times[1:]):.0f}")
+                server.http.get(path).raise_for_status()
+                before = cpu_seconds(server.process.pid)
+                times = [server.http.get(path).raise_for_status().elapsed.total_seconds() * 1000 for _ in range(5)]
+                cpu = (cpu_seconds(server.process.pid) - before) / 5 * 1000
+                row(path, f"median {median(times):.0f} ms, slowest {max(times):.0f}; CPU with the traffic {cpu:.0f}")
             stop.set()
             sender.join()
         finally:
