@@ -62,7 +62,7 @@ class TraceStep(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fal
         return ", ".join([f"at {self.start_ms:,} ms", took, *tokens])
 
 
-class Candidate(Struct, frozen=True, array_like=True, gc=False):
+class AnswerCandidate(Struct, frozen=True, array_like=True, gc=False):
     """A call that may have given the answer."""
 
     step: int
@@ -83,12 +83,14 @@ class Explanation(Struct, frozen=True, array_like=True, omit_defaults=True, gc=F
     steps_cut: int = 0
     history_cut: int = 0  # earlier messages that were not kept
     library: str = ""  # where the text is missing: the library that sent the spans, if known
-    candidates: tuple[Candidate, ...] = ()  # of an unsure interaction
+    candidates: tuple[AnswerCandidate, ...] = ()  # of an unsure interaction
 
     def with_texts(self, change: Callable[[str], str]) -> "Explanation":
         """For masking: these are all of its texts that come from the app."""
         steps = tuple(replace(step, name=change(step.name)) for step in self.steps)
-        candidates = tuple(Candidate(one.step, change(one.pattern), change(one.opening)) for one in self.candidates)
+        candidates = tuple(
+            AnswerCandidate(one.step, change(one.pattern), change(one.opening)) for one in self.candidates
+        )
         return replace(self, steps=steps, candidates=candidates)
 
     def is_settled_by(self, preferred: Sequence[str]) -> bool:

@@ -19,17 +19,17 @@ _MAX_COMPARED = 24  # calls; the rules on content compare each with each
 _SMALL_REPLY = 16  # tokens
 
 
-class Choice(Struct):
+class AnswerChoice(Struct):
     at: int  # among the turn's calls
     why: str  # a key of CHOSEN
     passed_over: dict[Step, str] = {}  # to keys of PASSED_OVER
     candidates: list[Called] = []  # of a guess
 
 
-def choose(turn: Turn, picked: list[Called] | None = None) -> Choice:
+def choose(turn: Turn, picked: list[Called] | None = None) -> AnswerChoice:
     """`picked` are the calls that the settings leave, if they say anything on this turn."""
     if len(turn.calls) == 1:
-        return Choice(0, "kinds" if turn.has_inner_calls else "only")
+        return AnswerChoice(0, "kinds" if turn.has_inner_calls else "only")
     left, why = picked or turn.calls, "settings"
     reasons = dict.fromkeys([step for step, _ in turn.calls], "unpicked")
     for rule, reason, chosen in _RULES:
@@ -41,8 +41,8 @@ def choose(turn: Turn, picked: list[Called] | None = None) -> Choice:
     # Calls that said the same, or whose text was not captured, leave nothing to get wrong.
     if len({call.answer for _, call in left}) == 1:
         reasons |= {one: "step" for one, _ in left}
-        return Choice(at, why if len(left) == 1 else "last", reasons)
-    return Choice(at, "guess", reasons | {one: "rival" for one, _ in left}, left)
+        return AnswerChoice(at, why if len(left) == 1 else "last", reasons)
+    return AnswerChoice(at, "guess", reasons | {one: "rival" for one, _ in left}, left)
 
 
 def _returned(_: Turn, calls: list[Called]) -> list[Called]:

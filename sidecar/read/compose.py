@@ -1,11 +1,11 @@
 """One user turn as an Interaction."""
 
-from sidecar.model.explanation import Candidate, Explanation
+from sidecar.model.explanation import AnswerCandidate, Explanation
 from sidecar.model.interaction import Gap, Interaction, Message
 from sidecar.model.text import clean
 from sidecar.model.times import DAY
 from sidecar.read import content, explain, jobs, labels, sources
-from sidecar.read.answers import Choice
+from sidecar.read.answers import AnswerChoice
 from sidecar.read.dialects import langchain, vercel
 from sidecar.read.dialects.facts import facts_of
 from sidecar.read.dialects.functions import documents
@@ -38,7 +38,7 @@ class _Texts:
         return clean(text) if "\0" in text else text
 
 
-def compose(trace_id: str, turn: Turn, choice: Choice, mapping: SpanMapping) -> Interaction:
+def compose(trace_id: str, turn: Turn, choice: AnswerChoice, mapping: SpanMapping) -> Interaction:
     step, call = turn.calls[choice.at]
     above = labels.ancestors(step)
     attributes = labels.attributes_of(step, above, turn.steps)
@@ -79,7 +79,7 @@ def compose(trace_id: str, turn: Turn, choice: Choice, mapping: SpanMapping) -> 
             expects_json, schema = False, None
         steps = [one for one in steps if one.name != ANSWER_TOOL]
         if "output" in own or turn.wrapper is outermost:
-            choice = Choice(choice.at, "settings" if "output" in own else "returned", choice.passed_over)
+            choice = AnswerChoice(choice.at, "settings" if "output" in own else "returned", choice.passed_over)
     error, gap = _ending(turn, step, above, answer)
     if step.guards and answer is None:
         choice.why = "inner"
@@ -172,14 +172,14 @@ def _as_asked(call: Call, question: str | None) -> tuple[str | None, list[Messag
     return prompt, [] if is_first else list(history_of(call.inputs[:at], with_calls=True))
 
 
-def _candidates(turn: Turn, choice: Choice, listed: list[Step]) -> tuple[Candidate, ...]:
+def _candidates(turn: Turn, choice: AnswerChoice, listed: list[Step]) -> tuple[AnswerCandidate, ...]:
     found = []
     for step, call in choice.candidates[-_MAX_CANDIDATES:]:
         # An agent's earlier steps fit its pattern too, and do no harm.
         others = [one for one, other in turn.calls[-MAX_STEPS:] if one is not step and not (other.open or one.error)]
         if step in listed:
             opening = explain.whole_words((call.answer or "").replace("`", ""), _OPENING)
-            found.append(Candidate(listed.index(step), pattern_for(step, call, others), opening))
+            found.append(AnswerCandidate(listed.index(step), pattern_for(step, call, others), opening))
     return tuple(found)
 
 

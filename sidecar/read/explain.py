@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import islice, takewhile
 
 from sidecar.model.explanation import TraceStep
-from sidecar.read.answers import Choice
+from sidecar.read.answers import AnswerChoice
 from sidecar.read.steps import ASIDE, CHAIN, GUARD, MODEL, OTHER, RETRIEVAL, RUN, TOOL, Step
 from sidecar.read.turns import Turn
 
@@ -17,7 +17,7 @@ _KINDS = {MODEL: "model", TOOL: "tool", RETRIEVAL: "retrieval", RUN: "agent", CH
 _KINDS |= {GUARD: "guardrail", ASIDE: "other"}
 
 
-def listed(turn: Turn, choice: Choice, unspanned: Sequence[Step]) -> tuple[list[Step], int]:
+def listed(turn: Turn, choice: AnswerChoice, unspanned: Sequence[Step]) -> tuple[list[Step], int]:
     """Those worth showing, and how many more there were. A framework's inner functions are left out."""
     steps = []
     outer: set[Step | None] = set()
@@ -37,7 +37,7 @@ def listed(turn: Turn, choice: Choice, unspanned: Sequence[Step]) -> tuple[list[
     return [step for step in steps if step in kept], len(steps) - len(kept)
 
 
-def trace_steps(steps: list[Step], answer: Step, choice: Choice) -> tuple[TraceStep, ...]:
+def trace_steps(steps: list[Step], answer: Step, choice: AnswerChoice) -> tuple[TraceStep, ...]:
     depths: dict[Step | None, int] = {None: 0}
     began, found = steps[0].start if steps else 0, []
     for step in steps:

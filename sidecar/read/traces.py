@@ -9,7 +9,7 @@ from sidecar.config.mapping import MappingSettings
 from sidecar.model.interaction import OWN_PROMPT, OWN_TRAFFIC, Interaction
 from sidecar.model.spans import Span, TraceProgress
 from sidecar.read import jobs, tree, turns
-from sidecar.read.answers import Choice, choose
+from sidecar.read.answers import AnswerChoice, choose
 from sidecar.read.compose import compose
 from sidecar.read.labels import ancestors
 from sidecar.read.mapping import SpanMapping
@@ -67,7 +67,7 @@ class TraceReader:
         ended_at = max([step.end for step, _ in calls]) / 1e9
         return Reading(interactions, rooted, None if interactions else "excluded", ended_at, may_go_on)
 
-    def _answers(self, steps: list[Step], calls: list[Called]) -> list[tuple[Turn, Choice]]:
+    def _answers(self, steps: list[Step], calls: list[Called]) -> list[tuple[Turn, AnswerChoice]]:
         """The settings come first. `answer_spans` leaves out a turn that it picks nothing of; the others do not."""
         mapping = self._mapping
         if not (mapping.is_answer or mapping.preferred or mapping.output_keys):
@@ -103,6 +103,6 @@ class TraceReader:
                 run.input = run.input or ""  # a run with no input at all may turn out to be a whole session
 
 
-def _may_go_on(turn: Turn, choice: Choice) -> bool:
+def _may_go_on(turn: Turn, choice: AnswerChoice) -> bool:
     step, call = turn.calls[choice.at]
     return bool(choice.candidates) or step.nested or (bool(call.answer) and jobs.may_lead_on(call))

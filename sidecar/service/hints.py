@@ -21,7 +21,7 @@ _MAX_HINTS = 20  # of each topic
 _REFRESH_SECONDS = 60
 _MAX_REMEMBERED = 1000
 
-Key = tuple[str, int]  # the topic, and a hash of what it is about
+HintKey = tuple[str, int]  # the topic, and a hash of what it is about
 
 
 class _Hint(Record, frozen=True):
@@ -35,11 +35,11 @@ def _load(tx: Tx, now: float) -> list[_Hint]:
     return [hint for hint in state.get(tx, "hints", list[_Hint]) or () if now - hint.seen_at < DAY]
 
 
-def _key(topic: str, *about: object) -> Key:
+def _key(topic: str, *about: object) -> HintKey:
     return topic, zlib.crc32(repr(about).encode())
 
 
-def _examples(batch: Sequence[Stored]) -> dict[Key, int]:
+def _examples(batch: Sequence[Stored]) -> dict[HintKey, int]:
     found, latest = {}, {}
     for stored in batch:
         one = stored.checked.interaction
@@ -59,7 +59,7 @@ class HintKeeper:
     """Runs no statement for a batch that tells nothing new."""
 
     def __init__(self) -> None:
-        self._written: dict[Key, tuple[bool, float]] = {}
+        self._written: dict[HintKey, tuple[bool, float]] = {}
 
     def note(self, tx: Tx, batch: Sequence[Stored], now: float) -> None:
         news = {key: example for key, example in _examples(batch).items() if self._is_news(key, bool(example), now)}
@@ -80,7 +80,7 @@ class HintKeeper:
             by_topic.setdefault(hint.topic, []).append(hint)
         state.put(tx, "hints", [hint for same in by_topic.values() for hint in same[-_MAX_HINTS:]])
 
-    def _is_news(self, key: Key, is_on: bool, now: float) -> bool:
+    def _is_news(self, key: HintKey, is_on: bool, now: float) -> bool:
         was_on, at = self._written.get(key, (None, 0.0))
         return was_on != is_on or key[0] == "unsure" or abs(now - at) > _REFRESH_SECONDS
 
