@@ -77,7 +77,7 @@ def test_a_trace_sent_again_counts_once_even_after_its_text_is_pruned(serve):
 
 
 def test_a_late_span_is_no_second_evaluation_but_a_later_turn_is(serve):
-    server, app = serve(), App()
+    server, app = serve(ingest__max_wait_seconds=0.5), App()
     session = trace.set_span_in_context(app.tracer.start_span("session"))
 
     def call(second, question, answer):
