@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from sidecar.masking.finder import PLACEHOLDER, Finder
+from sidecar.masking.forms import words_of_a_name
 from sidecar.model.errors import UserError
 
 T = TypeVar("T")
@@ -50,12 +51,12 @@ def _key(text: str) -> str:
 class _Spellings:
     """Finds values as an app may write them back: in another case, escaped for JSON or a URL, or regrouped."""
 
-    def __init__(self, values: Iterable[str]) -> None:
-        forms = {
-            form: value
-            for value in values
-            for form in (json.dumps(value)[1:-1], quote(value, safe=""), quote_plus(value), value)
-        }
+    def __init__(self, given: Iterable[tuple[str, str]]) -> None:
+        """Takes placeholders with their values. Each word of a name stands for the name, as it does in masking."""
+        forms: dict[str, str] = {}
+        for placeholder, value in given:
+            forms = dict.fromkeys(words_of_a_name(value), value) | forms if placeholder.startswith("[NAME_") else forms
+            forms |= dict.fromkeys((json.dumps(value)[1:-1], quote(value, safe=""), quote_plus(value), value), value)
         self._values = {_key(form): value for form, value in forms.items()}
         patterns = map(self._pattern, sorted(forms, key=len, reverse=True))
         self._any = re.compile("|".join([PLACEHOLDER.pattern, *patterns]), re.IGNORECASE)
@@ -112,7 +113,7 @@ class Substitutes:
                 break  # the masker takes the rest
         if new and len(self.values) < MAX_VALUES:
             self.values |= new
-            self._spellings.append(_Spellings(new.values()))
+            self._spellings.append(_Spellings(new.items()))
 
 
 class Fixtures:
@@ -125,8 +126,8 @@ class Fixtures:
             raise UserError(f"{name}: `cases` must hold a table of substitutes for each case id.")
         self._shared = _checked({}, shared, name)
         self._cases = {id_: _checked(self._shared, own, f"{name}, case {id_}") for id_, own in cases.items()}
-        values = {value for own in (self._shared, *self._cases.values()) for value in own.values()}
-        if len(values) > MAX_VALUES:
+        values = dict.fromkeys(pair for own in (self._shared, *self._cases.values()) for pair in own.items())
+        if len({value for _, value in values}) > MAX_VALUES:
             raise UserError(f"{name} has more than {MAX_VALUES:,} different substitutes.")
         self._spellings = [_Spellings(values)] if values else []
 

@@ -1,6 +1,6 @@
 """The ways in which a label stands beside its value, as RE2 patterns. `labelled` reads the value at each match."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from sidecar.masking.labels import NUMBERS, PERSONAL, VARIANTS, Trust, pattern, rough
 
@@ -25,6 +25,7 @@ INTRODUCES = {
     "|我家?住在?|寄到",
     "birth_date": "i was born(?: on)?|我出生于",
 }
+# The lead of the cue "number", since most texts have one of its words.
 LONG_NUMBER = r"\d(?:[ ().-]{0,2}\d){5}|[A-Z]\d{4}"
 
 _ALL: tuple[Trust, ...] = ("sure", "loose", "weak")
@@ -70,21 +71,20 @@ class Lead(NamedTuple):
     cue: str
     pattern: str
     personal: bool = False  # it leads only to the kinds that the checks ignore
-    needs: Literal["a long number", "a person", ""] = ""  # somewhere in the text
+    needs_a_person: bool = False  # a sign of one, somewhere in the text
 
 
 LEADS = (
     Lead("keyed", rough((*_SECRETS, "cvv", *NUMBERS)) + _ASSIGNS),
     Lead("keyed", rough(("email",)) + _ASSIGNS + r"""\s*["']?[\w.+-]+(?:@[\w-]+["']| at |[\[(]at)"""),
     Lead("keyed", f"(?:{rough(PERSONAL)}|{rough(('address', 'ip'), ('weak',))}){_ASSIGNS}", True),
-    Lead("keyed", rough(("name", "locality", "birth_date"), ("weak",)) + _ASSIGNS, True, "a person"),
+    Lead("keyed", rough(("name", "locality", "birth_date"), ("weak",)) + _ASSIGNS, True, True),
     Lead("flag", r"--[^\s-]"),
     Lead("password", rough(_SECRETS) + rf"(?: (?:for|of|on) |[ *`]*{IS}| ?[A-Za-z!@#$%^&*._-]*\d| [\"'“])"),
     Lead("said", rough(("name",), ("sure", "weak")) + f" ?(?:{IS}|[:：]|\\p{{Han}})", True),
     Lead("said", rough(_PLACES, ("sure", "weak")) + rf" ?(?:(?:{IS}|[:：])?{_STARTS_A_PLACE}|{IS}[a-z]+ \d)", True),
     Lead("introduced", _INTRODUCES, True),
-    Lead("number", rough(NUMBERS, _NEAR), needs="a long number"),
     Lead("code", rough(("cvv", "pin")) + FILLER + r"\d"),
-    Lead("signed", r"\d" + _SIGNS_OFF, needs="a long number"),
+    Lead("signed", r"\d" + _SIGNS_OFF),
     Lead("table", rough(None, _ALL) + r'\d?"?(?:[,;\t]"?\w| +\|)|[,;\t]"?' + rough(None, _ALL) + r'"?\r?\n'),
 )

@@ -142,11 +142,11 @@ class Finder:
             if wide := _IS_WIDE in hits:
                 hits = self._of_rules.hits(raw := utf8(text.translate(_NARROW)))
             rules = [RULES[hit] for hit in sorted(hits) if hit < len(RULES) and RULES[hit].kind not in self._keep]
+            cues = ["number"] * (_HAS_A_LONG_NUMBER in hits)
         for hit in sorted(self._of_labels.hits(raw)):
-            cue, _, personal, needs = LEADS[hit]
-            if cue in cues or (personal and not self._personal):
-                continue
-            if not needs or (compiled(records.ANY_SIGN).search(raw) if personal else _HAS_A_LONG_NUMBER in hits):
+            cue, _, personal, needs_a_person = LEADS[hit]
+            wanted = cue not in cues and (self._personal or not personal)
+            if wanted and (not needs_a_person or compiled(records.ANY_SIGN).search(raw)):
                 cues.append(cue)
         return rules, cues, raw, wide
 

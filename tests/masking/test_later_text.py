@@ -9,6 +9,7 @@ import pytest
 
 from sidecar.config import Settings
 from sidecar.config.checks import MaskingSettings
+from sidecar.gate.fixtures import Fixtures
 from sidecar.masking.masker import Masker
 from sidecar.model.golden import GoldenCase, Label, Selection
 from sidecar.model.interaction import ToolCall
@@ -72,6 +73,12 @@ def test_replicas_share_the_key_and_wait_for_it(db):
 
 def test_the_gates_case_ids_need_no_key():
     assert [Masker(MaskingSettings()).case_id(id_) for id_ in (MAIL, "case-1")] == [BARE, "case-1"]
+
+
+def test_the_gate_fills_in_a_name_and_hides_each_word_of_it():
+    substitutes = Fixtures({"NAME_1": "Ada Lovelace"}).of("a")
+    assert substitutes.fill("I am [NAME_1]") == "I am Ada Lovelace"
+    assert substitutes.hide("Hi Ada, or Ada Lovelace, from Canada") == "Hi [NAME_1], or [NAME_1], from Canada"
 
 
 def test_erasing_finds_a_conversation_in_every_form(app):
