@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sidecar.masking.labels import NUMBERS, PERSONAL, VARIANTS, Trust, pattern, rough
+from sidecar.masking.labels import NUMBERS, PERSONAL, VARIANTS, Strength, pattern, rough
 
 _QUOTE = r"""\\*["']"""
 _ASSIGNS = (
@@ -28,8 +28,8 @@ INTRODUCES = {
 # The lead of the cue "number", since most texts have one of its words.
 LONG_NUMBER = r"\d(?:[ ().-]{0,2}\d){5}|[A-Z]\d{4}"
 
-_ALL: tuple[Trust, ...] = ("sure", "loose", "weak")
-_NEAR: tuple[Trust, ...] = ("sure", "loose", "hint")
+_ALL: tuple[Strength, ...] = ("sure", "loose", "weak")
+_NEAR: tuple[Strength, ...] = ("sure", "loose", "hint")
 _SECRETS = ("secret", "pin", "")
 _PLACES = ("address", "birth_date", "ip")
 _SOME_WORDS = r"(?:[ ,.?-]+[A-Za-z'’]+){0,10}[ ,.:#?-]+"

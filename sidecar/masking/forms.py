@@ -4,7 +4,7 @@ import ipaddress
 import re
 from collections.abc import Callable
 
-from sidecar.masking.labels import Label, label_of, listed
+from sidecar.masking.labels import ValueLabel, label_of, listed
 from sidecar.masking.rules import DATE_IN_DIGITS, GROUPS, IP_ADDRESS, compact
 
 _MONTHS = (
@@ -157,9 +157,9 @@ def passphrase(text: str, at: int) -> str:
     return "" if is_a_sentence or is_nothing(words) else words
 
 
-def fits(label: Label, value: str) -> bool:
+def fits(label: ValueLabel, value: str) -> bool:
     """Whether a value whose ends are known is what its label says. Under a sure label, nearly anything is."""
-    kind, sure = label.kind, label.trust == "sure"
+    kind, sure = label.kind, label.strength == "sure"
     if kind == "secret":
         return sure or _looks_generated(value, 20 if label.word in ("key", "signature") else 8)
     if len(value) > 300:
@@ -169,7 +169,7 @@ def fits(label: Label, value: str) -> bool:
     if kind == "name":
         if _A_FIRM.search(value):
             return False
-        if label.trust == "loose":
+        if label.strength == "loose":
             return _TWO_NAMES.fullmatch(value) is not None and _name(value, 0) == value
         if sure:
             return not ("/" in value and value.islower())  # as a repository's full name has

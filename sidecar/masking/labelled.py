@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from typing import Literal
 
 from sidecar.masking import checksums, cues, forms
-from sidecar.masking.labels import NUMBERS, PERSONAL, Label, label_of
+from sidecar.masking.labels import NUMBERS, PERSONAL, ValueLabel, label_of
 from sidecar.masking.patterns import Pattern, compile_pattern, utf8
 from sidecar.masking.records import Records
 from sidecar.masking.rules import REFERENCE, UNIT, Found, compact
@@ -94,9 +94,9 @@ class Reader:
         prefix = before[len(ahead) :].lstrip("-")
         if (style := self._style(written[size:], ahead, end)) is None:
             return
-        if label.kind == "secret" and label.trust == "loose":
+        if label.kind == "secret" and label.strength == "loose":
             label = self._as_a_key(label, prefix + written[:size], style, before, end)
-        elif label.trust == "weak":
+        elif label.strength == "weak":
             is_whole = not _ENDS_IN_A_WORD.search(before[-2:]) or (
                 not prefix and (style == "setting" or _AFTER_A_FIELD.search(before))
             )
@@ -132,7 +132,7 @@ class Reader:
         # A model's "my name is" and a prompt's "your name is" are about the model.
         if not label or (mine if self._by_model else yours) or (not owner and self._is_anybodys(label, start)):
             return
-        if not owner and label.trust == "weak" and self._text[start - 1 : start] in ("的", "の"):
+        if not owner and label.strength == "weak" and self._text[start - 1 : start] in ("的", "の"):
             return  # of a place
         joint, first = written[size:].strip(), self._text[end : end + 1]
         if not joint and (first in ":：=" or (written[-1:].isalnum() and written.isascii())):
@@ -143,12 +143,12 @@ class Reader:
             and (first.islower() or (not joint and first not in forms.SURNAMES))
         ):
             return  # "change my name to reflect that"
-        yield from self._values(label._replace(trust="sure"), end, "prose")
+        yield from self._values(label._replace(strength="sure"), end, "prose")
 
     def introduced(self, written: str, start: int, end: int) -> Iterator[Found]:
         for kind, phrases in cues.INTRODUCES.items():
             if not self._by_model and re.match(phrases, written, re.I):
-                yield from self._values(Label(kind, "sure", ""), end, "prose")
+                yield from self._values(ValueLabel(kind, "sure", ""), end, "prose")
 
     def number(self, written: str, start: int, end: int) -> Iterator[Found]:
         """A number straight after its label, or a few words later if it has the form of its kind."""
@@ -161,14 +161,14 @@ class Reader:
         gap, at = match[0], start + match.end()
         if not (value := forms.READERS[label.kind](text, at)) or UNIT.match(text, at + len(value)):
             return
-        if label.trust != "hint" and _NEAR.fullmatch(gap):
+        if label.strength != "hint" and _NEAR.fullmatch(gap):
             counts = True
         elif label.kind == "card":
             names_another = REFERENCE.search(gap) and re.search(r"(?i)(?:number|no|id|#)\W*(?:is )?\Z", gap)
             counts = compact(value).isdigit() and checksums.luhn(compact(value)) and not names_another
         else:
             dialled = not value.isdigit() or value[0] == "0" or len(value) in (10, 11) or gap.strip() in _CALL_ME
-            counts = (label.trust == "sure" or (label.kind == "phone" and dialled)) and bool(
+            counts = (label.strength == "sure" or (label.kind == "phone" and dialled)) and bool(
                 (_LEADS_TO_A_NUMBER.search(gap) or _NEAR.fullmatch(gap))
                 and len(gap.split()) <= 6
                 and not (REFERENCE.search(gap) or _NAMES_ANOTHER_NUMBER.search(gap))
@@ -221,7 +221,7 @@ class Reader:
             return "setting"
         return "code" if "=" in joint else "line"
 
-    def _as_a_key(self, label: Label, key: str, style: Style, before: str, end: int) -> Label:
+    def _as_a_key(self, label: ValueLabel, key: str, style: Style, before: str, end: int) -> ValueLabel:
         """A word such as `token` or `key` says more in a setting than in a sentence."""
         is_alone = len(key) <= len(label.word) + 1
         if label.word not in ("key", "signature"):
@@ -230,14 +230,14 @@ class Reader:
                 len(value) >= (8 if label.word == "token" else 6) and not value.istitle()
             )
             if key.isupper() and key.isascii() and style != "code" and (style != "line" or not is_alone):
-                return label._replace(trust="sure")
-            return label._replace(trust="sure") if long_enough and style in ("json", "cell", "setting") else label
+                return label._replace(strength="sure")
+            return label._replace(strength="sure") if long_enough and style in ("json", "cell", "setting") else label
         if key.isupper() and not is_alone and style != "code":
-            return label._replace(trust="sure")
+            return label._replace(strength="sure")
         in_a_query = style == "setting" and before.endswith(("?", "&", "--"))
         return label._replace(word="token") if in_a_query or not is_alone else label
 
-    def _is_anybodys(self, label: Label, at: int) -> bool:
+    def _is_anybodys(self, label: ValueLabel, at: int) -> bool:
         """A model also lists the facts of a public figure, and fills in a sample form."""
         return (
             self._by_model
@@ -245,7 +245,7 @@ class Reader:
             and not _TO_A_PERSON.search(self._text, max(0, at - 600), at + 30)
         )
 
-    def _values(self, label: Label, at: int, style: Style) -> Iterator[Found]:
+    def _values(self, label: ValueLabel, at: int, style: Style) -> Iterator[Found]:
         text = self._text
         opens = _OPENS.match(text, at, at + 200)
         start, quote = (opens.end(), opens[1]) if opens else (at, None)
@@ -277,7 +277,7 @@ class Reader:
                     break
                 start = more.end()
 
-    def _setting(self, label: Label, at: int) -> Iterator[Found]:
+    def _setting(self, label: ValueLabel, at: int) -> Iterator[Found]:
         """Up to a space, or to the next parameter of a query or a connection string."""
         if not (setting := _SETTING.match(self._text, at)):
             return
@@ -290,20 +290,20 @@ class Reader:
         if not is_an_argument and not forms.is_code(value):
             yield from self._whole(label, at, end)
 
-    def _bare(self, label: Label, at: int, style: Style) -> str:
+    def _bare(self, label: ValueLabel, at: int, style: Style) -> str:
         text = self._text
         if label.kind == "secret":
             return self._bare_secret(label, at, style)
         if style == "code" and label.kind in ("name", "locality"):
             return ""
         value = forms.READERS[label.kind](text, at)
-        if label.kind == "name" and label.trust != "sure":
+        if label.kind == "name" and label.strength != "sure":
             is_a_field = not value.islower() and _ENDS_A_FIELD.match(text, at + len(value))
             return value if is_a_field and forms.fits(label, value) else ""
         return "" if forms.is_nothing(value) or UNIT.match(text, at + len(value)) else value
 
-    def _bare_secret(self, label: Label, at: int, style: Style) -> str:
-        text, sure = self._text, label.trust == "sure"
+    def _bare_secret(self, label: ValueLabel, at: int, style: Style) -> str:
+        text, sure = self._text, label.strength == "sure"
         before, value = text[max(0, at - 10) : at], forms.token(text, at)
         if len(value) > 200:
             self._read_to = at + len(value)
@@ -315,7 +315,7 @@ class Reader:
             return value  # in Chinese or Japanese, a word in Latin letters is no part of the sentence
         return value if forms.is_password(value, text, at, announced=announced) and forms.fits(label, value) else ""
 
-    def _whole(self, label: Label, start: int, end: int) -> Iterator[Found]:
+    def _whole(self, label: ValueLabel, start: int, end: int) -> Iterator[Found]:
         """A value whose ends are marked."""
         written = self._text[start:end]
         value = written.strip()
@@ -323,7 +323,7 @@ class Reader:
             start += len(written) - len(written.lstrip())
             yield _found(label, start, start + len(value))
 
-    def _inside(self, label: Label, at: int) -> Iterator[Found]:
+    def _inside(self, label: ValueLabel, at: int) -> Iterator[Found]:
         """The items of a list, and the parts of an object."""
         text = self._text
         counts: list[bool] = []  # at each depth, whether what comes next is a value
@@ -361,31 +361,31 @@ def asked_for(question: str, reply: str) -> str:
     return f"my {label.word} is " if len(value) >= len(reply.rstrip(".!。 ")) else ""
 
 
-def _found(label: Label, start: int, end: int) -> Found:
+def _found(label: ValueLabel, start: int, end: int) -> Found:
     return Found(start, end, _KINDS.get(label.kind, label.kind), True)
 
 
-def _is_inside_a_word(label: Label, before: str, written: str) -> bool:
+def _is_inside_a_word(label: ValueLabel, before: str, written: str) -> bool:
     """HOTEL ends in TEL. PGPASSWORD is too long for chance."""
     return len(label.word) < 6 and before[-1:].isupper() and written[:2].isupper()
 
 
-def _columns(header: str, mark: str) -> Iterator[Label | None]:
+def _columns(header: str, mark: str) -> Iterator[ValueLabel | None]:
     headings = [heading.strip(' *"\r') for heading in header.split(mark)]
     as_a_record = Records("{" + "".join(f'"{heading}": 0, ' for heading in headings) + "}", "")
     for label in map(label_of, headings):
-        if label and label.trust == "weak" and not as_a_record.is_personal(label.kind, 1, structured=True):
+        if label and label.strength == "weak" and not as_a_record.is_personal(label.kind, 1, structured=True):
             label = None
-        yield label if label and label.kind and label.trust != "hint" else None
+        yield label if label and label.kind and label.strength != "hint" else None
 
 
-def _label_in(written: str) -> tuple[Label | None, int]:
+def _label_in(written: str) -> tuple[ValueLabel | None, int]:
     """The label that a match starts with, and its length."""
     return _label_at_start(_HEAD.match(written, 0, 60)[0])  # type: ignore[index]
 
 
 @lru_cache(maxsize=4096)
-def _label_at_start(head: str) -> tuple[Label | None, int]:
+def _label_at_start(head: str) -> tuple[ValueLabel | None, int]:
     key = match[0].decode() if (match := compiled(f"^{cues.EVERY_LABEL}").search(head.encode())) else ""
     return label_of(key), len(key)
 

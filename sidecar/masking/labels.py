@@ -15,16 +15,16 @@ NUMBERS = ("phone", "card", "bank", "national_id")
 
 # sure: any value counts. loose: the word has other meanings, so the value must have the form of its kind.
 # weak: it must be the whole key, in a person's record. hint: it only makes a number a few words later likely.
-Trust = Literal["sure", "loose", "weak", "hint"]
+Strength = Literal["sure", "loose", "weak", "hint"]
 
 
-class Label(NamedTuple):
+class ValueLabel(NamedTuple):
     kind: str  # "" for a label that only looks like one of ours
-    trust: Trust
+    strength: Strength
     word: str
 
 
-_TABLE: dict[tuple[str, Trust], str] = {
+_TABLE: dict[tuple[str, Strength], str] = {
     ("secret", "sure"): """password, passwd, pass phrase, passcode, pwd, api key, api secret, api token,
         access key, account key, private key, secret key, license key, subscription key, signing key,
         encryption key, master key, client secret, app secret, access token, auth token, refresh token,
@@ -131,13 +131,13 @@ def either(words: str | Iterable[str]) -> str:
     return f"(?:{'|'.join([*starts, *acronyms, *(f'(?i:{word})' for word in anywhere)])})"
 
 
-LABELS = {_plain(word): Label(*key, word) for key, words in _TABLE.items() for word in _phrases(words)}
+LABELS = {_plain(word): ValueLabel(*key, word) for key, words in _TABLE.items() for word in _phrases(words)}
 _OWNED = {
-    _plain(person + mark + label.word): label._replace(trust="sure")
+    _plain(person + mark + label.word): label._replace(strength="sure")
     for label in LABELS.values()
     for person in _phrases(PEOPLE)
     for mark in ("", "s")
-    if label.trust == "weak" and not (label.kind == "name" and person in _NAMELESS)
+    if label.strength == "weak" and not (label.kind == "name" and person in _NAMELESS)
 }
 _TAIL = rf"(?i:e?s)?(?:[ _-]?(?i:{'|'.join(_phrases(_TAILS))})s?)?"
 # Only a key goes on like this: `password_old`, `SECRET_KEY_BASE`.
@@ -145,26 +145,28 @@ VARIANTS = "(?i:new|old|current|confirm(?:ation)?|hash|plain|base|list|prod|live
 _ENDS = re.compile(rf"{_TAIL}\d*")
 
 
-def pattern(kinds: Iterable[str] | None = None, trusts: Iterable[Trust] = ("sure", "loose")) -> str:
+def pattern(kinds: Iterable[str] | None = None, strengths: Iterable[Strength] = ("sure", "loose")) -> str:
     """For the labels of these kinds. A weak label is sure after a word for a person, as in `customerName`."""
     labels = [label for label in LABELS.values() if kinds is None or label.kind in kinds]
-    found = either([label.word for label in labels if label.trust in trusts])
-    if "sure" in trusts and (weak := [_spelt(label.word) for label in labels if label.trust == "weak"]):
+    found = either([label.word for label in labels if label.strength in strengths])
+    if "sure" in strengths and (weak := [_spelt(label.word) for label in labels if label.strength == "weak"]):
         found = f"(?:{found}|{either(PEOPLE)}(?:['’]?s|的)?[ _.-]?(?i:{'|'.join(weak)}))"
     return found + _TAIL
 
 
-def rough(kinds: Iterable[str] | None, trusts: Iterable[Trust] = ("sure", "loose")) -> str:
+def rough(kinds: Iterable[str] | None, strengths: Iterable[Strength] = ("sure", "loose")) -> str:
     """Matches the end of whatever `pattern` does, and more. It is far cheaper to seek beside other patterns."""
     words = {
-        each.word.lower() for each in LABELS.values() if (kinds is None or each.kind in kinds) and each.trust in trusts
+        each.word.lower()
+        for each in LABELS.values()
+        if (kinds is None or each.kind in kinds) and each.strength in strengths
     }
     found = "|".join(map(_spelt, sorted(words - {"ip"})))
     return f"(?:(?i:{found}){'|(?:^|[^a-z])ip|I[Pp]' * ('ip' in words)}){_TAIL}"  # "ship" is too common
 
 
 @lru_cache(maxsize=4096)
-def label_of(written: str) -> Label | None:
+def label_of(written: str) -> ValueLabel | None:
     """What a whole key, or a match of `pattern`, means."""
     plain = _plain(written.replace("的", ""))
     for end in range(len(plain), 0, -1):

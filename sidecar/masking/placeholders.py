@@ -21,7 +21,7 @@ _CLEAR_AFTER = re.compile(r'[.,!?]?(?:\Z|[ \n](?:[A-Za-z]|\Z))|"[,}\]]')
 _OUTSIDE_A_STRING = re.compile(r"[\d.eE+-]*")
 
 # A text, the tool that it went to or came from, and whether the model wrote it.
-Text = tuple[str, str, bool]
+_Passage = tuple[str, str, bool]
 
 
 def kind_of(placeholder: str) -> str:
@@ -37,8 +37,8 @@ class Placeholders:
         self.fingerprints: Fingerprints = dict(known)
         self._finder, self._key, self._salt = finder, key, utf8(trace_id)
         self._known = known
-        self._texts: dict[Text, list[Found]] = {}
-        self._places: dict[Text, list[tuple[int, int, str]]] = {}
+        self._texts: dict[_Passage, list[Found]] = {}
+        self._places: dict[_Passage, list[tuple[int, int, str]]] = {}
         self._echoes = Echoes()
         self._taken = set(known.values())
         self._given: dict[tuple[str, str], str] = {}
@@ -116,7 +116,7 @@ class Placeholders:
             self.fingerprints.setdefault(fingerprint, new[old])
         return PLACEHOLDER.sub(lambda match: new.get(match[0], match[0]), text)
 
-    def _placed(self, key: Text) -> list[tuple[int, int, str]]:
+    def _placed(self, key: _Passage) -> list[tuple[int, int, str]]:
         if key not in self._places:
             text, found = key[0], self._texts.get(key, [])
             if self._echoes and (echoes := self._echoes.find(text)):

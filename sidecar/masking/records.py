@@ -62,11 +62,11 @@ def subject_of(key: str) -> str | None:
 
 
 @dataclass
-class _Record:
+class _Enclosure:
     subject: str | None
     tag: str | None = None
     pieces: list[str] = field(default_factory=list)  # its text, without that of the records inside it
-    outer: "_Record | None" = None  # where this is only its address, say
+    outer: "_Enclosure | None" = None  # where this is only its address, say
 
     @cached_property
     def signs(self) -> list[int]:
@@ -94,7 +94,7 @@ class Records:
             return _STREET in signs and (personal or structured)
         return personal or (structured and (kind in ("address", "ip") or _STREET in signs))
 
-    def _lines_around(self, at: int, subject: str | None) -> _Record:
+    def _lines_around(self, at: int, subject: str | None) -> _Enclosure:
         """With no brackets, a record is the lines nearby, as far as they are indented alike."""
         *above, start = self._text[max(0, at - _NEAR) : at].split("\n")
         rest, *below = self._text[at : at + _NEAR].split("\n")
@@ -108,12 +108,12 @@ class Records:
             subject = subject_of(above[-len(inside) - 1]) or subject
         # A label is no sign of itself.
         lines = [*inside, start, re.sub(r"^[^:=：]*", "", rest), *takewhile(is_inside, below)]
-        return _Record(subject, pieces=["\n".join(lines)])
+        return _Enclosure(subject, pieces=["\n".join(lines)])
 
     @cached_property
-    def _layout(self) -> tuple[list[int], list[_Record]]:
+    def _layout(self) -> tuple[list[int], list[_Enclosure]]:
         """Each place where the innermost record changes, and that record."""
-        text, stack = self._text, [_Record(subject_of(self._source))]
+        text, stack = self._text, [_Enclosure(subject_of(self._source))]
         starts, records, key = [0], stack[:], ""
         keys = [""]
         for edge in _EDGE.finditer(text):
@@ -130,7 +130,7 @@ class Records:
                 outer = (
                     stack[-1] if key and subject is None and 1 < len(stack) < 50 and "address" in key.lower() else None
                 )
-                stack.append(_Record(subject or stack[-1].subject, edge[2], outer=outer))
+                stack.append(_Enclosure(subject or stack[-1].subject, edge[2], outer=outer))
                 keys.append(key)
             starts.append(edge.end())
             records.append(stack[-1])

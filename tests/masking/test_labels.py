@@ -214,7 +214,7 @@ def test_every_sure_label_is_known_in_every_spelling_and_syntax():
     values = {"ip": "10.2.3.4", "name": "Quixote"}
     frames = ('{{"{}": "{}"}}', "<{0}>{1}</{0}>", "?{}={}&page=2", "{{'{}': ['{}']}}", "run --{} {} -v")
     rng, finder = random.Random(1), Finder()
-    for label in (label for label in labels.LABELS.values() if label.trust == "sure" and label.kind):
+    for label in (label for label in labels.LABELS.values() if label.strength == "sure" and label.kind):
         words, value = label.word.replace("'", "").split(), values.get(label.kind, "7351-9024")
         camel = "".join(map(str.capitalize, words))
         for key in ("_".join(words), "-".join(words), f"old{camel}", "APP_" + "_".join(words).upper(), camel + "s"):
