@@ -58,7 +58,7 @@ _INFLECTED = re.compile(r"[a-z]{3,}(?:ed|ing|ly|ble|ive)")
 _NOTHING = re.compile(
     r"(?i)[\W_]*|null|none|nil|true|false|yes|no|n/?a|unknown|undefined|str|string|text|number|integer|int|bool(?:ean)?"
     r"|required|optional|redacted|hidden|not \w+|x+|\$\{.*\}|\{\{.*\}\}|\{\w*\}|<[\w -]*>|\[[\w ']*\]|%\(?\w*\)?s"
-    r"|(?:your|enter)[ _-].*|(?-i:\$[A-Z_]+)"
+    r"|(?:your|enter)[ _-].*|(?-i:\$[A-Z_]+)|id_[0-9a-f]{24}"
 )
 _CODE = re.compile(
     r"^[$%<{\[/][A-Za-z_{(/]+\W?$|^[A-Za-z_][a-z_.]*\d?[(\[]|^[a-z]+(?:[A-Z][a-z]+)+\(|^[A-Z]+(?:_[A-Z]+)+$"

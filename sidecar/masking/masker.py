@@ -176,7 +176,11 @@ class Masker:
         ids = self._hashed_ids(seen)
         if not values.any and not ids:
             return checked, False
-        masked = replace(seen, **_changed_fields(seen, _hiding(values)), **ids)
+        fields = _changed_fields(seen, _hiding(values)) | ids
+        if seen.attributes:  # a placeholder would make all such tenants one slice
+            pairs = zip(seen.attributes.values(), fields["attributes"].items(), strict=False)
+            fields["attributes"] = {name: new if new == old else self._keyed(old) for old, (name, new) in pairs}
+        masked = replace(seen, **fields)
         failures = []
         for failure, (reason, quoted) in zip(checked.failures, details, strict=True):
             detail, start, end = values.hide(reason), failure.start, failure.end

@@ -155,7 +155,7 @@ def _delete_first(tx: Tx, rows: Iterable[Row], excess: float) -> int:
         if excess <= 0:
             break
         doomed.append(id_)
-        excess -= size + _ROW_OVERHEAD + answer_index.ROW_BYTES
+        excess -= size + _ROW_OVERHEAD
     return _delete_contents(tx, doomed)
 
 

@@ -64,6 +64,7 @@ def _row(one: FoundAnswer, now: float) -> dict[str, Any]:
         "input": seen.input,
         "output": seen.output,
         "error": seen.error,
+        "left_out": seen.left_out,
         "user_id": seen.user_id,
         "conversation_id": seen.conversation_id,
         "slices": seen.slices,

@@ -52,14 +52,15 @@ def tenants(shop):
 
 def test_the_table_has_the_worst_first_and_only_masked_values(shop):
     rows = tenants(shop)
+    [hashed] = [name for name in rows if name.startswith("id_")]
     assert [(name, row["answers"], row["flagged_ratio"]) for name, row in rows.items()] == [
         (ODD, 24, 0),
-        ("[EMAIL_1]", 1, 1),
+        (hashed, 1, 1),
         ("acme", 24, 0),
     ]
     score = rows[ODD]["scores"]["accuracy"]
     assert score["lower"] <= score["value"] == 1 < score["upper"] < 2
-    assert rows["[EMAIL_1]"]["checks"]["refusal"] == 1 and rows["acme"]["signals"]["latency"] > 0
+    assert rows[hashed]["checks"]["refusal"] == 1 and rows["acme"]["signals"]["latency"] > 0
 
 
 def test_a_complaint_counts_once_and_can_be_taken_back(shop):

@@ -3,16 +3,14 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from sidecar.config import Settings
 from sidecar.explore import search as searching
 from sidecar.explore.search import index_earlier_answers, search
-from sidecar.masking.masker import Masker
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import Failure
 from sidecar.model.review import Feedback
 from sidecar.model.verdict import Judged, NoVerdict, Score, Verdict
 from sidecar.store import answer_index, erasure, feedback, interactions, verdicts
-from tests.support.answers import NOW, find, outputs, read
+from tests.support.answers import MASKER, NOW, find, outputs, read
 from tests.support.records import checked
 from tests.support.reviewing import Office, failing
 
@@ -169,7 +167,7 @@ def test_a_search_that_runs_out_of_time_says_how_far_it_got_and_new_answers_do_n
 
 
 def test_an_id_is_taken_as_it_was_sent_or_as_it_is_stored(sqlite):
-    masked = Masker(Settings().masking).mask(checked(user_id="ana@shop.example", conversation_id="ana@shop.example/1"))
+    masked = MASKER.mask(checked(user_id="ana@shop.example", conversation_id="ana@shop.example/1"))
     store(sqlite, masked, checked(user_id="ben", conversation_id="2"))
     seen = masked.interaction
     assert "@" not in seen.user_id + seen.conversation_id

@@ -14,7 +14,6 @@ from sidecar.masking.masker import Masker
 from sidecar.model.golden import GoldenCase, Label, Selection
 from sidecar.model.interaction import ToolCall
 from sidecar.review import spreadsheet
-from sidecar.service.retention import erase
 from sidecar.service.wiring import Sidecar
 from sidecar.store import feedback, golden, interactions
 from sidecar.store.database import StoreUnavailableError
@@ -85,7 +84,7 @@ def test_erasing_finds_a_conversation_in_every_form(app):
     kept = [store(app, customer(app, conversation_id=MAIL)), store(app, checked(conversation_id=BARE))]
     review(app, kept[0], notes="Call 020 7946 0958")
     assert count(app) == 1
-    assert erase(app.pipeline, None, MAIL) == 2
+    assert app.eraser.erase(None, MAIL).traces == 2
     with app.db.read() as tx:
         assert not any(interactions.of_trace(tx, seen.trace_id) for seen in kept)
     assert count(app) == 0

@@ -102,6 +102,13 @@ def test_every_field_is_masked_with_one_placeholder():
     assert masker.mask(masked) == masked
 
 
+def test_private_slice_values_stay_apart():
+    ana, ben = (masker.mask(checked(attributes={"customer.name": n, "plan": "pro"})) for n in ("Ana Ruiz", "Ben Ode"))
+    slices = ana.interaction.attributes
+    assert slices["customer.name"].startswith("id_") and slices["plan"] == "pro"
+    assert slices != ben.interaction.attributes and masker.mask(ana) == ana
+
+
 def test_a_key_labels_its_value_in_every_field():
     arguments = {"phone": 4155550134, "password": "opensesame", "card": 4111111111111111, "count": 3, "ok": True}
     masked = masker.mask(checked(input="4155550134, opensesame", tool_calls=(ToolCall("f", arguments),))).interaction

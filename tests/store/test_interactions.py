@@ -6,7 +6,7 @@ import pytest
 from sidecar.model.interaction import Failure, ToolCall
 from sidecar.model.metrics import Sample
 from sidecar.model.times import DAY, HOUR
-from sidecar.store import counters, interactions, labels, state
+from sidecar.store import answer_index, counters, interactions, labels, state
 from sidecar.store.labels import Labels
 from tests.support.records import checked
 
@@ -111,7 +111,8 @@ def test_a_noisy_service_gives_way_first_also_in_rows_that_have_no_service_yet(d
     with db.write() as tx:
         interactions.add(tx, [checked(service="quiet")] + [checked(service="noisy") for _ in range(200)], 100.0)
         tx.run("UPDATE contents SET service = ''")
-        state.put(tx, "interactions", {"last_id": 201, "retained_bytes": interactions.retained_bytes(tx)})
+        held = interactions.retained_bytes(tx) - answer_index.size(tx)
+        state.put(tx, "interactions", {"last_id": 201, "retained_bytes": held})
         interactions.add(tx, [checked(service=name) for name in ["noisy", "steady"] * 100], 200.0)
         most = interactions.retained_bytes(tx) * 101 / 401
         while interactions.prune_contents(tx, 0.0, most, 64):

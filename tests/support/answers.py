@@ -10,10 +10,11 @@ from sidecar.masking.masker import Masker
 from sidecar.model.interaction import DIMENSIONS
 
 NOW = 1_800_000_000.0
+MASKER = Masker(Settings().masking)
 
 
 def read(db, address):
-    reader = FilterReader(db, Masker(Settings().masking), (*DIMENSIONS, "tenant"), BUILT_IN, ("accuracy", "safety"))
+    reader = FilterReader(db, MASKER, (*DIMENSIONS, "tenant"), BUILT_IN, ("accuracy", "safety"))
     return reader.read(given(parse_qsl(address), ()), NOW)
 
 
