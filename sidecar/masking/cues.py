@@ -5,8 +5,9 @@ from typing import NamedTuple
 from sidecar.masking.labels import NUMBERS, PERSONAL, VARIANTS, Strength, pattern, rough
 
 _QUOTE = r"""\\*["']"""
+_THEN_ITS_VALUE = rf"""(?:{_QUOTE}, ?{_QUOTE}value|["']?\r?\n +value)"""  # in a list of names and values
 _ASSIGNS = (
-    rf"(?:(?:[ _-]?\d\d?|[_-]?{VARIANTS})?(?:{_QUOTE}, ?{_QUOTE}value)?(?:{_QUOTE})?\]?[*`]*[ \t]*(?:=>|:=?|=|：)"
+    rf"(?:(?:[ _-]?\d\d?|[_-]?{VARIANTS})?{_THEN_ITS_VALUE}?(?:{_QUOTE})?\]?[*`]*[ \t]*(?:=>|:=?|=|：)"
     r"""|\d?(?: [\w:]+="[^"<>]*")*>|\** *\|)"""
 )
 IS = (
@@ -23,17 +24,18 @@ INTRODUCES = {
     "name": "my name's|me llamo|je m'appelle|ich hei(?:ß|ss)e|me chamo|我叫",
     "address": "i live at|i(?:'ve| have)? moved to|(?:ship|deliver|send|mail) (?:it|them|this|my order) to"
     "|我家?住在?|寄到",
-    "birth_date": "i was born(?: on)?|我出生于",
+    "birth_date": "i was born(?: on)?|geboren am|nací el|je suis née? le|nasci em|我出生于",
 }
 # The lead of the cue "number", since most texts have one of its words.
-LONG_NUMBER = r"\d(?:[ ().-]{0,2}\d){5}|[A-Z]\d{4}"
+_A_DOCUMENT = r"[A-Z]\d[A-Z\d]{6}"
+LONG_NUMBER = rf"\d(?:[ ().-]{{0,2}}\d){{5}}|[A-Z]\d{{4}}|{_A_DOCUMENT}"
 
 _ALL: tuple[Strength, ...] = ("sure", "loose", "weak")
 _NEAR: tuple[Strength, ...] = ("sure", "loose", "hint")
 _SECRETS = ("secret", "pin", "")
 _PLACES = ("address", "birth_date", "ip")
 _SOME_WORDS = r"(?:[ ,.?-]+[A-Za-z'’]+){0,10}[ ,.:#?-]+"
-_A_NUMBER = r"[A-Z]{0,6}[ -]?[+(]?\d(?:[ ().-]{0,2}\d){3}"
+_A_NUMBER = rf"[A-Z]{{0,6}}(?:[ -]?[+(]?\d(?:[ ().-]{{0,2}}\d){{3}}|{_A_DOCUMENT})"
 _AFTER_A_PASSWORD = rf"(?: (?:for|of|on) [\w@.-]+(?: \w+)?)?[ *`]*{IS}| ?[A-Za-z!@#$%^&*._-]{{0,30}}\d| [\"'“]"
 _STARTS_A_PLACE = r"""[\s"'*]*(?:[\dA-ZÀ-Þ〒昭平令]|[^\x00-\x7f]{1,6}[省市区區县県都府道路街町村])"""
 _SIGNS_OFF = r"[ (-]+(?i:office|fax|mobile|cell|home|work|phone|tel|direct)(?:[)\n\r,|\\\x00]| *$)"

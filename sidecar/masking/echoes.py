@@ -1,5 +1,6 @@
 """A value that a label gave away in one place is the same value wherever else it stands, as a whole word."""
 
+import html
 import re
 from collections.abc import Callable, Collection, Iterator
 from itertools import accumulate
@@ -35,7 +36,9 @@ def spellings(kind: str, value: str) -> list[str]:
         street = re.split(r"[,\n]", value)[0]
         return [value, *[street] * (len(street) > 7)] if len(value) > (3 if value.isascii() else 1) else []
     if kind == "secret":
-        return [value] * (len(value) >= 6 and value.lower() not in _STOCK)
+        named = value.rstrip("=").partition("=")[2]  # a cookie's value
+        whole = len(value) >= (4 if value.isdigit() else 6) and value.lower() not in _STOCK
+        return [value, html.unescape(value)] * whole + [named] * (len(named) >= 12)
     return [value] * (len(value) >= 6)
 
 

@@ -52,7 +52,7 @@ _WORDS = listed(
     incorrect invalid is it just known last long lost mandatory must my never new no not nothing now of off ok okay
     old on one only optional or out please private right safe same secret secure set short shown simple so something
     spelt still stolen strong that the there this to too unique valid very was weak what when which why will with
-    wrong you your hello hi thanks thank dear yes"""
+    wrong you your hello hi thanks thank dear yes incorrecta incorreta errada falsch abgelaufen"""
 )
 _INFLECTED = re.compile(r"[a-z]{3,}(?:ed|ing|ly|ble|ive)")
 _NOTHING = re.compile(

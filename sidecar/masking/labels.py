@@ -39,7 +39,7 @@ _TABLE: dict[tuple[str, Strength], str] = {
     ("card", "hint"): "visa, mastercard, amex, maestro, paid with, pay with, charge, carte, karte, カード",
     ("bank", "sure"): """iban, account number, account no, acct number, acct no, routing number, sort code,
         kontonummer, 银行账号, 银行账户, 銀行帳號, 口座番号""",
-    ("bank", "loose"): "bank account, checking account, savings account, routing, bsb, clabe",
+    ("bank", "loose"): "account, routing, bsb, clabe",
     (
         "national_id",
         "sure",
@@ -74,7 +74,8 @@ _TABLE: dict[tuple[str, Strength], str] = {
         policyholder, beneficiary, contact person, emergency contact, 联系人, 聯絡人, 乘客, 患者, 宛名""",
     ("name", "weak"): "name, display name, nickname, nombre, nome, nom, 名前, 姓, 名",
     ("address", "sure"): """shipping address, billing address, delivery address, mailing address, postal address,
-        residential address, ship to, lieferadresse, rechnungsadresse, 收货地址, 收貨地址, 收件地址, 配送地址,
+        residential address, ship to, lieferadresse, rechnungsadresse, dirección de envío, dirección de entrega,
+        adresse de livraison, adresse de facturation, endereço de entrega, 收货地址, 收貨地址, 收件地址, 配送地址,
         家庭地址, 邮寄地址, 账单地址, 住址, お届け先, 配送先, ご住所, 現住所""",
     (
         "address",

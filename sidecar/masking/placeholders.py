@@ -64,7 +64,7 @@ class Placeholders:
                 if f.start >= shift
             ]
         for each in found:
-            if each.labelled or each.kind in NUMBERS:
+            if each.labelled or each.kind in (*NUMBERS, "secret"):
                 self._echoes.add(each.kind, text[each.start : each.end])
         self._texts[text, source, by_model] = found
         self.any = self.any or bool(found)

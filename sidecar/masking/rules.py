@@ -109,6 +109,9 @@ _KEY_PREFIXES = (
     r"|xai-|pplx-|r8_|nvapi-|lsv2_|npm_|pypi-|shp(?:at|ss|ca)_|dop_v1_|hvs\.|tvly-|pcsk_|glsa_|sntry[su]_|csk-|tgp_v1_"
     r"|xkeysib-|PMAK-|figd_|sq0(?:atp|csp)-|ATATT3|dp\.(?:pt|st|sa)\.|dckr_pat_|sb_secret_|tskey-"
 )
+# Programs that take a password after a flag of one letter.
+_FLAGS = {r"mysql\w*|mariadb": "-p", r"sshpass|mongo\w*|docker login": "-p ?", "redis-cli": "-a ", "sqlcmd": "-P ?"}
+_PASSWORD_FLAG = "|".join(rf"(?:{programs})(?: [\w.=:/-]+){{0,8}}? {flag}" for programs, flag in _FLAGS.items())
 _EXTENSION = r"(?:x\d{1,6})?"
 _KEY_EDGE = r"[A-Z ]*PRIVATE KEY(?: BLOCK)?-----"
 
@@ -134,7 +137,7 @@ RULES = (
     Rule("secret", r"(?i:bearer|authorization\W{1,6}(?:basic|token)) +([\w.~+/-]{12,}[\w=]=?)", _random),
     Rule("secret", r"://[\w.%+-]*:([^\s\x00/\\\"]+)@[\w\[]", _url_password, labelled=True),
     Rule("secret", r"\bcurl [^\n]*?(?:-u|--user) [\"']?[\w.@-]+:([^\s\x00\"']+)", _url_password, labelled=True),
-    Rule("secret", r"\bmysql\w*(?: [\w.=-]+){0,8} -p[\"']?([^\s\x00\"']{4,})", _url_password, labelled=True),
+    Rule("secret", rf"\b(?:{_PASSWORD_FLAG})[\"']?([^\s\x00\"']{{4,}})", _url_password, labelled=True),
     Rule(
         "card",
         rf"\b((?:[3-6]\d|2[2-7])\d\d(?:\d{{9,15}}|(?:{_ANY_SEP}\d{{4}}){{3}}(?:{_SEP}\d{{3}})?"

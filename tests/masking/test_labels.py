@@ -46,6 +46,8 @@ TEXTS = {
         psql --password ⟦horsebattery⟧ --host db
         run --db-password=⟦horsebattery⟧ --api-key '⟦two words⟧' -v
         mysql -u root -p⟦Xk82mPq7z⟧ shop
+        sshpass -p '⟦Fern&Moss8⟧' ssh ops@gate
+        redis-cli -h cache -p 6380 -a ⟦Amber.Owl.17⟧ ping
         curl -u ana:⟦Xk82mPq7z⟧ https://shop.example
         DB_PASSWORD=⟦correcthorsebattery⟧
         export PGPASSWORD=⟦a&b$c⟧ && psql
@@ -277,6 +279,24 @@ def test_a_customers_record_is_masked_wherever_it_is_repeated_and_reading_it_bac
     assert list(json.loads(result.interaction.tool_calls[0].result).values()) == PLACEHOLDER.findall(
         result.interaction.output
     )
+
+
+@pytest.mark.parametrize(
+    ("given", "value"),
+    [
+        ("Authorization: Bearer 4hT7nWq2Zr8Lp0Xc5Vb9", "4hT7nWq2Zr8Lp0Xc5Vb9"),
+        ("Cookie: sid=p83kd7w2mz0q5xv1; lang=de", "p83kd7w2mz0q5xv1"),
+        ("my PIN is 7315", "7315"),
+        ("<password>Fern&amp;Moss8</password>", "Fern&Moss8"),
+        ("- name: MAIL_PASSWORD\n  value: tR4vq8Lm2z", "tR4vq8Lm2z"),
+        ("passport number C4M81T07P", "C4M81T07P"),
+        ("to account 40718265", "40718265"),
+        ("geboren am 09.02.1971", "09.02.1971"),
+    ],
+)
+def test_a_value_is_also_masked_where_the_answer_repeats_it_bare(given, value):
+    masked = masker.mask(checked(input=given, output=f"We have {value} now.")).interaction
+    assert PLACEHOLDER.sub("X", masked.output) == "We have X now." and value not in masked.input
 
 
 def test_any_number_of_values_is_sought_again():
