@@ -182,6 +182,8 @@ def _not_built_on(turn: Turn, calls: list[Called]) -> list[Called]:
             return False
         if jobs.may_lead_on(earlier):
             return True
+        if jobs.may_only_remark(later, call):
+            return False
         is_a_pipeline = bool(later.wrappers and step.wrappers) or later in gathering
         has_the_question = jobs.was_given(call, question) and not jobs.follows(call, earlier)
         return jobs.form(call) == "prose" and (is_a_pipeline or has_the_question)
@@ -201,7 +203,8 @@ def _last_of_a_run(_: Turn, calls: list[Called]) -> list[Called]:
         one.end <= other.start and one.wrappers[:1] == other.wrappers[:1] and one.wrappers != other.wrappers
         for (one, _), (other, _) in pairwise(calls)
     )
-    return calls[-1:] if in_a_row and jobs.form(calls[-1][1]) == "prose" else calls
+    is_an_answer = jobs.form(calls[-1][1]) == "prose" and not jobs.may_only_remark(*calls[-1])
+    return calls[-1:] if in_a_row and is_an_answer else calls
 
 
 def _in_the_conversation(_: Turn, calls: list[Called]) -> list[Called]:

@@ -92,6 +92,7 @@ def compose(trace_id: str, turn: Turn, choice: AnswerChoice, mapping: SpanMappin
         is_cut = answer is not None or call.output_cut or step.span.dropped
         answer, gap = None, "open_tool_call" if is_open or is_running else "cut_telemetry" if is_cut else "not_captured"
     finish = call.finish or (langchain.finish_nearby(turn.steps, step) if answer is not None else None)
+    writer = (_writer(turn, answer) if is_open and answer else None) or call
     used = tool_use(turn.calls[: choice.at + 1], steps)
 
     listed, steps_cut = explain.listed(turn, choice, used.unspanned)
@@ -124,7 +125,7 @@ def compose(trace_id: str, turn: Turn, choice: AnswerChoice, mapping: SpanMappin
         tools=used.declared,
         expects_json=expects_json,
         output_schema=schema,
-        model=own.get("model") or call.model or call.request_model,
+        model=own.get("model") or writer.model or writer.request_model,
         route=own.get("route") or labels.route(step, above, facts.get("agent")),
         prompt_version=own.get("prompt_version") or facts.get("prompt_version"),
         service_version=as_label(resource.get("service.version")) or facts.get("release"),
@@ -150,6 +151,12 @@ def compose(trace_id: str, turn: Turn, choice: AnswerChoice, mapping: SpanMappin
         how_read=how_read,
     )
     return decoded(seen)
+
+
+def _writer(turn: Turn, answer: str) -> Call | None:
+    """The sub-agent's call whose text a leader returned as it was."""
+    calls = (one.call for one in reversed(turn.steps) if one.call is not None and one.nested)
+    return next((call for call in calls if (call.answer or "").strip() == answer.strip()), None)
 
 
 def _where_asked(turn: Turn, step: Step, question: str | None) -> tuple[Step, str]:

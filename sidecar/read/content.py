@@ -4,12 +4,12 @@ from typing import Any
 
 from sidecar.read import jobs
 from sidecar.read.dialects import langchain
-from sidecar.read.dialects.functions import documents, only_field, questions, returned_text
-from sidecar.read.dialects.genai import DOCUMENTS, OUTPUT_TOOL, variables
-from sidecar.read.dialects.words import ANSWER_TOOL
-from sidecar.read.steps import CHAIN, RETRIEVAL, RUN, TOOL, Call, Step
+from sidecar.read.dialects.functions import documents, only_field, printed_questions, questions, returned_text, texts_in
+from sidecar.read.dialects.genai import DOCUMENTS, variables
+from sidecar.read.dialects.words import ANSWER_TOOL, REACT
+from sidecar.read.steps import CHAIN, GUARD, RETRIEVAL, RUN, TOOL, Call, Step
 from sidecar.read.turns import Turn, asked_of
-from sidecar.read.values import as_text, is_cut, occurs, parsed, structure
+from sidecar.read.values import as_dict, as_text, is_cut, occurs, parsed, structure
 
 _MAX_CANDIDATES = 16
 _QUOTE = 200
@@ -41,7 +41,19 @@ def question(turn: Turn, step: Step, call: Call, contexts: list[str] | None) -> 
             return first.prompt
     if "\n" not in prompt and not contexts and call.variables is None:
         return prompt
-    return _variable(step, call, prompt, contexts) or _query(turn, prompt, contexts) or prompt
+    return _variable(step, call, prompt, contexts) or _query(turn, prompt, contexts) or _before(turn, prompt) or prompt
+
+
+def _before(turn: Turn, prompt: str) -> str | None:
+    """A step before the first call may have had the message by itself, which then ends a template."""
+    began = turn.calls[0][0].start
+    for one in turn.steps[:_MAX_CANDIDATES]:
+        if one.kind is CHAIN and one.end <= began and one.input is not None:
+            for text in asked_of(one)[0] + printed_questions(one.input):
+                template = prompt.rstrip().removesuffix(text.rstrip())
+                if template != prompt.rstrip() and "\n" in template and template.rstrip().endswith(":"):
+                    return text
+    return None
 
 
 def _is_handed_on(earlier: Call, call: Call) -> bool:
@@ -97,22 +109,27 @@ def answer_in_a_tool_call(turn: Turn, step: Step, call: Call) -> tuple[str | Non
     given = parsed(request.arguments)
     output = turn.wrapper.output if turn.wrapper else None
     text = returned_text(output)[0]
-    if not request.name.startswith(OUTPUT_TOOL):
-        if (field := only_field(given)) and (field == text or request.name == ANSWER_TOOL):
-            return field, False
-        returned = structure(text or output)
-        is_returned = bool(given) and (returned == given or (type(returned) is dict and given in returned.values()))
-        has_run = any(one.kind is TOOL and one.start >= step.start for one in turn.steps)
-        if not is_returned and (has_run or not call.forced or step.request is None):
-            return None, False
+    if (field := only_field(given)) and (field == text or request.name == ANSWER_TOOL):
+        return field, False
+    returned = structure(text or output)
+    is_returned = bool(given) and (returned == given or (type(returned) is dict and given in returned.values()))
+    has_run = any(one.kind is TOOL and one.start >= step.start for one in turn.steps)
+    if not is_returned and (has_run or not call.forced or step.request is None):
+        return None, False
     return as_text(request.arguments), True
 
 
 def shown(turn: Turn, answer: str | None) -> str | None:
     """What the app's own function returned, where that is text: it may have edited or replaced the model's."""
-    if turn.wrapper is None or turn.wrapper.output is None or turn.wrapper.output == answer:
+    if turn.wrapper is not None and turn.wrapper.output == answer:
+        return answer
+    if answer and "Thought:" in answer[:16] and (thought := REACT.match(answer)):
+        answer = answer[thought.end() :]
+    if turn.wrapper is None or turn.wrapper.output is None:
         return answer
     returned, bare = returned_text(turn.wrapper.output)
+    if not bare and (replaced := _in_its_place(turn, turn.wrapper.output, returned, answer)):
+        return replaced
     if answer is None:
         return returned if returned and (bare or turn.wrapper.kind is CHAIN) else None
     # A framework may ask for the answer within markup of its own, and take it out again.
@@ -124,6 +141,17 @@ def shown(turn: Turn, answer: str | None) -> str | None:
     is_status = returned.count(" ") < 2 and returned.isascii() and returned not in answer
     is_same = returned.removeprefix("assistant: ").strip() == answer.strip()
     return answer if is_shortened or is_status or is_same else returned
+
+
+def _in_its_place(turn: Turn, output: Any, returned: str | None, answer: str | None) -> str | None:
+    """After a guardrail, a result that has a sentence and nothing of the model's holds the app's own reply."""
+    if not any(one.kind is GUARD for one in turn.steps):
+        return None
+    if returned is None and len(fields := as_dict(output)) == 1 and "error" not in fields:
+        returned = only_field(fields)
+    if not returned or (returned.count(" ") < 2 and returned.isascii()):
+        return None
+    return None if jobs.holds("\n".join(texts_in(output)), answer) or jobs.holds(answer or "", returned) else returned
 
 
 def _is_marked_off(part: str, answer: str) -> bool:

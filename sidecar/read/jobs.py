@@ -6,15 +6,17 @@ All of this is read from content, so it counts only where the settings and the s
 import re
 from typing import Any
 
-from sidecar.read.dialects.functions import ANSWER_KEYS
+from sidecar.read.dialects.functions import ANSWER_KEYS, texts_in
 from sidecar.read.steps import Call, Step
 from sidecar.read.values import occurs, structure
 
 _OPENING = 48  # prompts that begin alike come from one template, whatever was pasted in further down
 _QUOTE = 80  # this much of a text is enough to tell that it was quoted
+_MAX_REMARKS = 16
 _JOB = re.compile(
     r"\b(?:(?:give|write|generate|create|make|suggest|produce|propose)s?\b[^.\n]{0,40}\b(?:title|subject line|tags)"
-    r"|(?:suggest|propose|generate|write|list|predict)s?\b[^.\n]{0,40}\b(?:questions|follow-?ups|to ask|quick replies)"
+    r"|(?:suggest|propose|generate|write|list|predict)s?\b[^.\n]{0,40}"
+    r"\b(?:questions|follow-?ups|to ask|ask next|quick replies)"
     r"|(?:make|write|generate|rewrite|rephrase|reformulate|condense|turn|expand)s?\b[^.\n]{0,60}"
     r"\b(?:search quer|standalone question)|(?:rewrite|rephrase|reformulate)s? the (?:user's )?(?:question|query)"
     r"|(?:summari[sz]e|summary of|name|title)s? (?:the|this) (?:\w+ )?(?:conversation|chat|exchange|dialog)"
@@ -34,6 +36,11 @@ _ANSWERS = re.compile(
 _JOB_NAME = re.compile(
     r"(?<![a-z])(?:title|titler|guard|guardrails?|moderation|critic|grader|evaluator|scorer|classif(?:y|ier)"
     r"|suggest(?:er|ions?)|follow.?ups?)(?![a-z])"
+)
+# A reviewer may rewrite a draft, or only remark on it.
+_REVIEW = re.compile(
+    r"(?<![a-z])(?:review(?:er)?|checker|fact.?check|verif(?:y|ier)|validator|judge|auditor|critique|point out)"
+    r"(?![a-z])"
 )
 _SENTENCES = re.compile(r"\s*(?:[^.\n]*[.\n]?){2}")
 _SENTENCE_END = re.compile(r"[.!?:\u3002\uff01\uff1f\u0964\u061f](?:\W|$)|[\u3002\uff01\uff1f]")
@@ -63,8 +70,18 @@ def states_a_side_job(instructions: str | None) -> bool:
 
 
 def names_a_side_job(step: Step) -> bool:
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", step.agent or step.span.name[:100])
-    return _JOB_NAME.search(name.lower()) is not None
+    return _JOB_NAME.search(_name(step)) is not None
+
+
+def may_only_remark(step: Step, call: Call) -> bool:
+    """Whether its agent's name or its instructions make it a reviewer, with no order to write the final text."""
+    opening = (call.system or "")[:_QUOTE].lower()
+    is_a_reviewer = any(map(_REVIEW.search, (opening, *(_name(one) for one in step.wrappers[-1:] if one.agent))))
+    return is_a_reviewer and not _ANSWERS.search((call.system or "")[:240].lower())
+
+
+def _name(step: Step) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", step.agent or step.span.name[:100]).lower()
 
 
 def form(call: Call) -> str:
@@ -145,6 +162,14 @@ def is_relayed(call: Call, earlier: Call) -> bool:
     """Whether its user message is no person's, but ends with what the earlier call wrote."""
     written = (earlier.answer or "").strip()
     return " " in written and (call.prompt or "").rstrip().endswith(written)
+
+
+def passes_on_remarks(call: Call, earlier: Call) -> bool:
+    """Whether its user message quotes what the earlier call wrote, as when a draft is sent back with a review."""
+    if is_a_question(earlier):
+        return False
+    remarks = [text for text in texts_in(earlier.answer)[:_MAX_REMARKS] if len(text) >= _QUOTE // 5]
+    return any(holds(call.prompt or "", text) and not was_given(earlier, text) for text in remarks)
 
 
 def has_results(call: Call, earlier: Call) -> bool:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from sidecar.model.interaction import Message
 from sidecar.model.spans import Attributes, Event, Span
 from sidecar.read.dialects.words import finish_reason
-from sidecar.read.values import storable, structure
+from sidecar.read.values import as_text, storable, structure
 
 
 class StepKind(Enum):
@@ -99,6 +99,7 @@ class Call(Struct, gc=False):
     variables: Any = None  # of the prompt template
     input_cut: bool = False
     output_cut: bool = False
+    is_inferred: bool = False  # from a span of no known dialect
 
     asked_at: int = -1  # the place in `inputs` of the last user message
     prompt: str | None = None  # its text
@@ -134,6 +135,11 @@ class Call(Struct, gc=False):
             self.answer = None
         elif self.answer is None and self.prompt is not None and not dropped and self._ended_blank(replied):
             self.answer = ""
+
+    def deliver(self) -> None:
+        """Take the arguments of its one request for a tool as its reply."""
+        self.answer, self.requests, self.finish = as_text(self.requests[0].arguments), [], "stop"
+        self.response_format = self.response_format or "json"
 
     def shorten(self, keep: int) -> None:
         """Let go of all but the last messages, once `settle` has taken what it needs from them."""

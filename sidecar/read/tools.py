@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from sidecar.model.interaction import ToolCall, ToolSpec
 from sidecar.read.dialects.functions import arguments, tool_result
+from sidecar.read.dialects.genai import OUTPUT_TOOL
 from sidecar.read.dialects.payloads import tool_specs
 from sidecar.read.dialects.words import HAND_OFF
 from sidecar.read.jobs import role
@@ -30,7 +31,7 @@ def tool_use(calls: list[Called], steps: list[Step]) -> ToolUse:
     """`calls` end with the answering one."""
     last = calls[-1][1]
     replayed = last.inputs[last.asked_at + 1 :]
-    spans = [] if calls[-1][0].nested else [step for step in steps if step.kind is TOOL and not step.nested]
+    spans = [] if calls[-1][0].nested else [step for step in steps if step.kind is TOOL and _is_the_turns(step)]
     declared = tool_specs(last.tools) if last.tools else None
     if not (replayed or len(calls) > 1 or last.requests):
         return ToolUse(tuple(map(_of_span, _once(spans, spans))) if spans else (), declared)
@@ -62,10 +63,14 @@ def tool_use(calls: list[Called], steps: list[Step]) -> ToolUse:
     return ToolUse(tuple([call for call, _ in found]), declared, unspanned)
 
 
+def _is_the_turns(tool: Step) -> bool:
+    return not tool.nested and not (tool.name or "").startswith(OUTPUT_TOOL)
+
+
 def _requests(calls: list[Called], replayed: list[ChatMessage]) -> list[ToolRequest]:
     asked = [request for _, call in calls[:-1] for request in call.requests]
     # The earlier steps of a turn may be in other traces, but the last call was told of them all.
-    told = [request for said in replayed for request in said.requests]
+    told = [request for said in replayed for request in said.requests if not request.name.startswith(OUTPUT_TOOL)]
     if len(told) > len(asked):
         by_id = {request.id: request for request in asked if request.id}
         asked = [by_id.pop(request.id or "", request) for request in told]

@@ -8,7 +8,7 @@ from msgspec import Struct
 from sidecar.config.mapping import MappingSettings
 from sidecar.model.interaction import OWN_PROMPT, OWN_TRAFFIC, Interaction
 from sidecar.model.spans import Span, TraceProgress
-from sidecar.read import jobs, tree, turns
+from sidecar.read import jobs, outcomes, tree, turns
 from sidecar.read.answers import AnswerChoice, choose
 from sidecar.read.compose import compose
 from sidecar.read.labels import ancestors
@@ -57,6 +57,7 @@ class TraceReader:
         calls = [(step, call) for step, call in recorded if not (call.system and call.system.startswith(OWN_PROMPT))]
         if not calls:
             return Reading([], rooted, "own_traffic")
+        outcomes.complete(steps, calls)
         found = self._answers(steps, calls)
         # The root would say whether this was only a first step, such as a rewritten question.
         may_go_on = not rooted and any(_may_go_on(turn, choice) for turn, choice in found[-1:])

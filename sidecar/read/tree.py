@@ -7,8 +7,8 @@ import msgspec
 
 from sidecar.model.spans import CONSUMER, SERVER, Event, Span
 from sidecar.model.text import clean
-from sidecar.read.dialects.registry import interpret, is_marked_root, is_moment
-from sidecar.read.steps import CHAIN, GUARD, MODEL, OTHER, RUN, Call, Step
+from sidecar.read.dialects.registry import interpret, interpret_unknown, is_marked_root, is_moment
+from sidecar.read.steps import CHAIN, GUARD, MODEL, OTHER, RUN, TOOL, Call, Step
 from sidecar.read.values import as_count, first
 
 # Each call of an agent repeats the messages before it. Past this many, only the latest calls keep all of theirs.
@@ -32,11 +32,41 @@ def build(spans: Sequence[Span]) -> list[Step]:
     if logs:
         _attach(logs, steps)
     ordered = sorted(steps.values(), key=_order)
-    room = _MAX_MESSAGES
+    room, unknown, calls = _MAX_MESSAGES, [], []
     for step in reversed(ordered):
-        interpret(step)
-        if step.call is not None and (room := room - len(step.call.inputs) - len(step.call.outputs)) < 0:
-            step.call.shorten(8)
+        if not interpret(step):
+            unknown.append(step)
+        elif step.call is not None:
+            calls.append(step)
+            if (room := room - len(step.call.inputs) - len(step.call.outputs)) < 0:
+                step.call.shorten(8)
+    if unknown:
+        interpret_unknown(unknown, steps, bool(calls))
+    _link_all(ordered, steps)
+    if calls and calls[0].nested and (functions := _unasked_tools(ordered, calls)):
+        for step in functions:
+            step.kind = CHAIN
+        for step in ordered:
+            step.top_id, step.nested = "", step.guards
+        _link_all(ordered, steps)
+    return ordered
+
+
+def _unasked_tools(ordered: list[Step], calls: list[Step]) -> list[Step]:
+    """With no model call outside them, no model asked for these tools: the app ran them, as its own functions."""
+    if not all(step.nested for step in calls):
+        return []
+    outer: set[Step] = set()
+    for step in calls:
+        above = step.parent
+        while above is not None and above not in outer:
+            outer.add(above)
+            above = above.parent
+    is_whole = is_rooted(ordered)
+    return [step for step in outer if is_whole and step.kind is TOOL and not step.nested]
+
+
+def _link_all(ordered: list[Step], steps: dict[str, Step]) -> None:
     for step in ordered:
         above = steps.get(step.span.parent_id)
         if step.top_id:
@@ -45,7 +75,6 @@ def build(spans: Sequence[Span]) -> list[Step]:
             _link(step, above)
         else:
             _link_with_ancestors(step, steps)
-    return ordered
 
 
 def _fullness(span: Span) -> tuple[int, int, bytes]:
@@ -177,15 +206,20 @@ def _merge_nested(calls: list[tuple[Step, Call]]) -> list[tuple[Step, Call]]:
             inner.setdefault(step.within, []).append((step, call))
     if not inner:
         return calls
+    # A call that replied, though every record within it failed, holds only the attempts that it recovered from.
+    attempts = set()
+    for step, call in calls:
+        if step.error is None and (call.answer or call.requests) and all(one.error for one, _ in inner.get(step, ())):
+            attempts.update([one for one, _ in inner.pop(step, ())])
     kept = []
     retried = set()
     for step, call in calls:
-        if step in inner:
+        if step in inner or step in attempts:
             continue
         kept.append((step, call))
         below, outer = step, step.within
         while outer is not None and outer.call is not None:
-            siblings = inner[outer]
+            siblings = inner.get(outer, [])
             if len(siblings) > 1 and (call.has_content or siblings[-1][0] is not below):
                 if not call.has_content and outer.call.has_content:
                     retried.add(step)

@@ -75,13 +75,17 @@ def asked_of(wrapper: Step) -> tuple[list[str], list[str]]:
 
 def _wrapper(step: Step, call: Call) -> Step | None:
     for wrapper in step.wrappers:
-        if wrapper.kind is RUN:
+        if is_asked(wrapper, call):
             return wrapper
-        if wrapper.input is not None:
-            named, others = asked_of(wrapper)
-            if any(text in call.prompt for text in named + others) if call.prompt is not None else named:
-                return wrapper
     return None
+
+
+def is_asked(wrapper: Step, call: Call) -> bool:
+    """Whether a run or a function was given the question that this call works on."""
+    if wrapper.kind is RUN or wrapper.input is None:
+        return wrapper.kind is RUN
+    named, others = asked_of(wrapper)
+    return any(text in call.prompt for text in named + others) if call.prompt is not None else bool(named)
 
 
 def wrapper_of_answer(turn: Turn, step: Step, call: Call) -> Step | None:
@@ -134,6 +138,8 @@ def _is_the_apps(prompt: str, turn: Turn, step: Step, call: Call) -> bool:
     if (role(call) != role(earlier) and jobs.is_relayed(call, earlier)) or prompt.startswith(OBSERVATION):
         return True
     if _follows_an_answer(call, turn):
+        if not jobs.follows(call, earlier) and jobs.passes_on_remarks(call, earlier):
+            return True
         return jobs.states_a_side_job(prompt) or (not prompt.endswith(_QUESTION_MARKS) and form(call) == "questions")
     plan = turn.calls[0][1]
     return step.request is not None and role(call) != role(plan) and jobs.holds(plan.answer or "", prompt)

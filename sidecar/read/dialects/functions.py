@@ -21,7 +21,7 @@ ANSWER_KEYS = (
 _DOCUMENT_LISTS = ("documents", "docs", "output", "outputs", "results", "matches", "nodes", "chunks", "points")
 _DOCUMENT_TEXTS = ("page_content", "pageContent", "content", "document.content", "text", "document", "chunk", "body")
 _NOT_QUESTIONS = re.compile(r"(^|_)(id|context|contexts|system|instructions|history|model|name)(_|$)")
-_REPR = re.compile(r"<.*>$|[\w.]+\(.*(\)|\.\.\.)$|\w+=|\(['\"]", re.DOTALL)
+_REPR = re.compile(r"<.*>$|\[[\w.]+\(\w+=|[\w.]+\(.*(\)|\.\.\.)$|\w+=|\(['\"]", re.DOTALL)
 _ENVELOPE = re.compile(r"""["'](?:output|lc|tool_call_id|tool)["']""")
 _REASONING = re.compile("reasoning|rationale|thought")
 _MAX_UNWRAPPING = 5
@@ -59,6 +59,12 @@ def _collect(value: Any, named: list[str], others: list[str], depth: int) -> Non
             named += asked
         else:
             others += [item for item in value[:_MAX_ARGUMENTS] if type(item) is str and item.strip()]
+
+
+def printed_questions(value: Any) -> list[str]:
+    """Those within the printed objects among a function's arguments, such as the events of a workflow."""
+    objects = [item for item in as_dict(value).values() if printed.is_object(item)]
+    return [text for item in objects[:_MAX_ARGUMENTS] for text in questions(item)[0]]
 
 
 def _last_question(value: Any) -> list[str]:
@@ -132,6 +138,8 @@ def document(hit: Any, depth: int = 0) -> str | None:
         hit = hit.get("content") or first(hit, *_DOCUMENT_TEXTS, "kwargs", "node", "payload", "metadata")
         if type(hit) is dict:
             return document(hit, depth + 1)
+        if type(hit) is list:  # of parts, as in a message
+            return message({"role": "user", "content": hit}, "user").text
     if type(hit) is not str:
         return None
     return None if hit[:1] in MARKS and (is_hidden(hit) or (hit[:1] == "<" and hit.endswith(")>"))) else hit

@@ -35,6 +35,11 @@ _LIBRARIES: dict[str, tuple[str | tuple[str, ...], str]] = {
         "as log records, so export logs here too.",
     ),
 }
+_INFERRED = "a library with attributes of its own"
+_MAP_IT = (
+    "Turn on its recording of messages. If the spans hold the text already, name the attributes in `mapping.input` "
+    "and `mapping.output`."
+)
 _UNKNOWN = f"Set `{_CAPTURE}=SPAN_ONLY`, or the library's own switch for message content."
 
 
@@ -42,8 +47,10 @@ def library_of(step: Step) -> str:
     keys = [key for one in (step, *step.copies) for key in one.attributes]
     if step.span.name.startswith("haystack."):
         return "Haystack"
+    if step.call is not None and step.call.is_inferred:
+        return _INFERRED
     return next((name for name, (start, _) in _LIBRARIES.items() if any(key.startswith(start) for key in keys)), "")
 
 
 def advice(library: str) -> str:
-    return _LIBRARIES[library][1] if library in _LIBRARIES else _UNKNOWN
+    return _LIBRARIES[library][1] if library in _LIBRARIES else _MAP_IT if library == _INFERRED else _UNKNOWN

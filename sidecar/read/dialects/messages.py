@@ -35,7 +35,7 @@ _RESULTS = frozenset(
         *("server_tool_call_response", "web_search_tool_result"),
     )
 )
-_RESULT_KEYS = ("toolResult", "functionResponse", "function_response", "tool_call_result")
+_RESULT_KEYS = ("toolResult", "functionResponse", "function_response", "tool_call_result", "toolResponse")
 _EXTRAS = frozenset(("additional_kwargs", "refusal", "tool_calls", "function_call", "audio"))
 _FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason")
 _TEXT_KEYS = frozenset(("type", "text", "cache_control", "citations", "annotations"))
@@ -197,15 +197,15 @@ def _add_part(said: ChatMessage, part: Attributes) -> None:
 
 
 def _add_untyped_part(said: ChatMessage, part: Attributes) -> None:
-    """Gemini, Bedrock and Haystack tell a part's kind by which key is set."""
+    """Gemini, Bedrock, Genkit and Haystack tell a part's kind by which key is set."""
     if (text := part.get("text")) is not None:
         if not part.get("thought"):
             _add_text(said, text)
-    elif call := first(part, "toolUse", "functionCall", "function_call", "tool_calls", "tool_call"):
+    elif call := first(part, "toolUse", "toolRequest", "functionCall", "function_call", "tool_calls", "tool_call"):
         said.requests += requests(call)
     elif type(result := first(part, *_RESULT_KEYS)) is dict:
         said.results.append(_result(result))
-    elif first(part, "image", "document", "video", "inlineData", "inline_data", "fileData", "file_data"):
+    elif first(part, "image", "document", "video", "inlineData", "inline_data", "fileData", "file_data", "media"):
         said.media = True
 
 
@@ -216,7 +216,7 @@ def requests(value: Any) -> list[ToolRequest]:
             inner = first(call, "function", "custom", "server_tool_call")
             body = call | inner if type(inner) is dict else call
             if name := as_label(first(body, "name", "toolName", "tool_name")):
-                call_id = as_label(first(call, "call_id", "toolCallId", "toolUseId", "tool_call_id", "id"))
+                call_id = as_label(first(call, "call_id", "toolCallId", "toolUseId", "tool_call_id", "id", "ref"))
                 hosted = call.get("type") in ("server_tool_call", "server_tool_use") or "providerExecuted" in call
                 found.append(
                     ToolRequest(
@@ -237,7 +237,7 @@ def _holds_results(content: Any) -> bool:
 
 
 def _result(part: Attributes) -> ToolResult:
-    call_id = as_label(first(part, "call_id", "toolCallId", "toolUseId", "tool_use_id", "tool_call_id", "id"))
+    call_id = as_label(first(part, "call_id", "toolCallId", "toolUseId", "tool_use_id", "tool_call_id", "id", "ref"))
     call_id = call_id or as_label(as_dict(part.get("origin")).get("id"))
     value = first(part, "response", "result", "output", "content")
     error = first(part, "is_error", "error") is True or part.get("status") == "error"

@@ -12,6 +12,7 @@ from sidecar.read.dialects import (
     mlflow,
     openinference,
     openllmetry,
+    unknown,
     vercel,
 )
 from sidecar.read.steps import MODEL, OTHER, Call, Step
@@ -44,6 +45,7 @@ _DIALECTS: dict[str, Callable[[Step], None]] = {
     "input.value": openinference.read,
 }
 _MARKERS = frozenset(_DIALECTS)
+_OWN_MARKERS = frozenset(marker for marker, read in _DIALECTS.items() if read is not genai.read)
 _MESSAGES: dict[re.Pattern[str], Callable[[Step, Call], None]] = {
     re.compile(r"\ngen_ai\.((in|out)put\.messages|(prompt|completion)$)", re.MULTILINE): genai.read_messages,
     re.compile(r"\ngen_ai\.(prompt|completion)\.\d"): openllmetry.read_messages,
@@ -51,8 +53,9 @@ _MESSAGES: dict[re.Pattern[str], Callable[[Step, Call], None]] = {
 }
 
 
-def interpret(step: Step) -> None:
-    attributes = step.attributes
+def interpret(step: Step) -> bool:
+    """Returns False for a span that is left to `interpret_unknown`."""
+    attributes, is_known = step.attributes, True
     if not _MARKERS.isdisjoint(attributes):
         for marker, read in _DIALECTS.items():
             if marker in attributes:
@@ -62,8 +65,10 @@ def interpret(step: Step) -> None:
         litellm.read(step)
     elif step.span.name.startswith(haystack.PREFIX):
         haystack.read(step)
-    elif step.events:
-        genai.read(step)
+    else:
+        is_known = not step.events and unknown.says_nothing(attributes)
+        if step.events:
+            genai.read(step)
     call = step.call
     if call is None:
         may_be_a_call = (step.span.dropped or "gen_ai.system" in attributes) and step.kind is OTHER
@@ -71,11 +76,25 @@ def interpret(step: Step) -> None:
             _look_for_messages(step, Call())
     elif not (call.inputs or call.outputs or call.input_cut or call.output_cut):
         _look_for_messages(step, call)
-    if (call := step.call) is not None:
-        genai.read_facts(call, step.attributes)
-        call.settle(step.span.dropped)
-        if "moderation" in (call.model or call.request_model or "") or step.span.name.startswith("Moderation"):
-            step.nested = step.guards = True
+    if (call := step.call) is None:
+        return is_known
+    if not (call.outputs or call.output_cut or step.span.dropped) and _OWN_MARKERS.isdisjoint(attributes):
+        unknown.read_messages(step, call)
+    _settle(step, call)
+    return True
+
+
+def interpret_unknown(steps: list[Step], by_id: dict[str, Step], has_calls: bool) -> None:
+    for step in unknown.read(steps, by_id, has_calls):
+        if step.call is not None:
+            _settle(step, step.call)
+
+
+def _settle(step: Step, call: Call) -> None:
+    genai.read_facts(call, step.attributes)
+    call.settle(step.span.dropped)
+    if "moderation" in (call.model or call.request_model or "") or step.span.name.startswith("Moderation"):
+        step.nested = step.guards = True
 
 
 def _look_for_messages(step: Step, call: Call) -> None:

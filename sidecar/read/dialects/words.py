@@ -14,6 +14,7 @@ _FINISH_REASONS = by_word(
     }
 )
 _PLACEHOLDERS = frozenset(("__REDACTED__", "redacted-by-litellm", "[REDACTED]", "<redacted>", "<elided>"))
+_NOTES = ("[Scrubbed due to", "[tool-result: ")
 MARKS = frozenset(text[0] for text in _PLACEHOLDERS)  # how they begin, which is quicker to test
 
 # In an error: the work was called off from outside, or by a guardrail.
@@ -24,12 +25,13 @@ CANCELLED = re.compile(
 TRIPPED = re.compile(r"(?i)tripwire")
 HAND_OFF = re.compile(r"(?i)transfer_(?:back_)?to_|hand_?off|\w+[-_]transfer_to_")
 OBSERVATION = "Observation:"  # how a ReAct agent hands a tool's result back as a user message
+REACT = re.compile(r"\s*Thought:.*?\n(?:Final )?Answer:\s*", re.DOTALL)  # what such an agent writes before its answer
 ANSWER_TOOL = "final_answer"  # its one argument is the answer
 
 
 def is_hidden(text: str) -> bool:
     """Whether a library put a placeholder where the text was."""
-    return len(text) < 80 and (text in _PLACEHOLDERS or (text[:1] == "[" and text.startswith("[Scrubbed due to")))
+    return len(text) < 80 and (text in _PLACEHOLDERS or (text[:1] == "[" and text.startswith(_NOTES)))
 
 
 @lru_cache(maxsize=64)
