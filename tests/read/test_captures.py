@@ -14,6 +14,8 @@ from tests.support import captures
 READER = TraceReader(MappingSettings())
 # The span of the failed run was never sent, and only that one shows the question without "New task:" before it.
 KNOWN_MISSES = {"openinference-smolagents/http_500": ["input"]}
+# These list a sub-agent's own tool calls too, which we count as part of the tool that runs it.
+KNOWN_MISSES |= {"pydantic-ai-multi/delegation": ["tool_calls"], "vercel-ai-7-multi/subagent_tool": ["tool_calls"]}
 
 
 def of(name):
