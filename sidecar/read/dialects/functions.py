@@ -126,7 +126,10 @@ def documents(value: Any) -> list[str] | None:
         return None
     found: list[str] = []
     for item in value if type(value) is list else as_list(value):
-        if type(item) is list:  # a vector store may list the hits of each query, or pair each hit with its score
+        # Most hits are one plain text, which need not go the long way.
+        if type(item) is dict and type(text := item.get("content")) is str and text and text[0] not in MARKS:
+            found.append(text)
+        elif type(item) is list:  # a vector store may list the hits of each query, or pair each hit with its score
             found += filter(None, map(document, item))
         elif text := document(item):
             found.append(text)
