@@ -83,7 +83,7 @@ def _show(found: "LiveComparison") -> None:
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a crash would exit with the code of `worse`
-    console = Console(markup=False, emoji=False, highlight=False)
+    console = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 120)
     console.print(f"{found.verdict.upper()}. {found.summary}\n", soft_wrap=True)
     for letter, side in (("A", found.a), ("B", found.b)):
         value = one_line(side.value) or "(none)"

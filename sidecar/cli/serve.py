@@ -143,4 +143,4 @@ def backup(
     except (StoreUnavailableError, OSError) as error:
         raise UserError(f"Cannot back up to {file}: {getattr(error, 'strerror', None) or error}.") from None
     print(f"Wrote {file} ({file.stat().st_size / 2**20:,.1f} MiB).")
-    print(f"To restore it, put it in an empty data folder as {DATABASE_FILE}, and start the sidecar there.")
+    print(f"To restore it, stop the sidecar, delete its {DATABASE_FILE}* files, and put this in as {DATABASE_FILE}.")

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from math import isfinite
 
-from sidecar.explore.scope import dimension, read_scope
+from sidecar.explore.scope import dimension, read_scope, slice_value
 from sidecar.explore.tallies import SliceTallies, TallyPeriod
+from sidecar.masking.masker import Masker
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import DIMENSIONS
 from sidecar.model.scope import NO_VALUE, TrafficScope
 from sidecar.model.slices import MIN_CHANGE, OTHER_VALUES, LiveComparison, SliceTable, StandOut
-from sidecar.model.text import clean
 from sidecar.model.times import DAY, HOUR
 from sidecar.store.database import Tx
 
@@ -31,8 +31,8 @@ def _number(query: Mapping[str, str], name: str, default: float, low: float, hig
 class SliceQuestions:
     """Each method raises UserError for a bad address."""
 
-    def __init__(self, tallies: SliceTallies, judged: bool) -> None:
-        self._tallies, self._judged = tallies, judged
+    def __init__(self, tallies: SliceTallies, masker: Masker, judged: bool) -> None:
+        self._tallies, self._masker, self._judged = tallies, masker, judged
         self.dimensions = tallies.dimensions
         self.usual_dimension = next((name for name in self.dimensions if name not in DIMENSIONS), "release")
 
@@ -42,7 +42,7 @@ class SliceQuestions:
         known = ("service", "from", "to", *own)
         if unknown := next((name for name in query if name not in known and not name.startswith("slice.")), None):
             raise UserError(f"There is no parameter {unknown[:60]!r}. Choose from {', '.join(known)} and slice.NAME.")
-        scope = read_scope(query, self.dimensions, now)
+        scope = read_scope(query, self.dimensions, self._masker, now)
         if scope.since is not None and scope.since > now:
             raise UserError("`from` is in the future.")
         since = (min(scope.until or now, now) - days * DAY) // HOUR * HOUR if scope.since is None else scope.since
@@ -69,7 +69,7 @@ class SliceQuestions:
         if not all(query.get(name) for name in ("by", "a", "b")):
             raise UserError("Give `by`, `a` and `b`, as in by=prompt_version&a=v1&b=v2.")
         by = dimension(query["by"], self.dimensions)
-        a, b = ("" if query[side] == NO_VALUE else clean(query[side]) for side in "ab")
+        a, b = (slice_value(by, query[side], self._masker) for side in "ab")
         if a == b:
             raise UserError("`a` and `b` are the same value. Give two different ones.")
         min_change, together = _number(query, "min_change", MIN_CHANGE, 0.01, 4), _number(query, "together", 1, 0, 1)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from sidecar.masking.masker import Masker
 from sidecar.model.errors import UserError
 from sidecar.model.scope import NO_VALUE, TrafficScope
 from sidecar.model.text import clean
@@ -15,16 +16,21 @@ _UNIX = re.compile(r"\d{9,13}(\.\d{1,9})?")
 _MILLISECONDS_FROM = 1e11  # as Grafana's links have them
 
 
-def read_scope(query: Mapping[str, str], dimensions: Sequence[str], now: float) -> TrafficScope:
+def read_scope(query: Mapping[str, str], dimensions: Sequence[str], masker: Masker, now: float) -> TrafficScope:
     """A blank value is no filter. Raises UserError."""
     slices = {}
     for key, value in query.items():
         if key.startswith("slice.") and value:
-            slices[dimension(key.removeprefix("slice."), dimensions)] = "" if value == NO_VALUE else clean(value)
+            name = dimension(key.removeprefix("slice."), dimensions)
+            slices[name] = slice_value(name, value, masker)
     since, until = _time("from", query, now), _time("to", query, now)
     if since is not None and until is not None and until <= since:
         raise UserError("`to` must be later than `from`.")
     return TrafficScope(clean(query.get("service") or "") or None, since, until, slices)
+
+
+def slice_value(name: str, given: str, masker: Masker) -> str:
+    return "" if given == NO_VALUE else masker.slice_value(name, clean(given))
 
 
 def dimension(name: str, dimensions: Sequence[str]) -> str:

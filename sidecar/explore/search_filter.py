@@ -85,7 +85,8 @@ class FilterReader:
 
     def read(self, query: Mapping[str, str], now: float) -> AnswerFilter:
         """`query` comes from `given`. Raises UserError."""
-        scope, words = read_scope(query, self.dimensions, now), unicodedata.normalize("NFC", query.get("q", ""))
+        scope = read_scope(query, self.dimensions, self.masker, now)
+        words = unicodedata.normalize("NFC", query.get("q", ""))
         signal = _bounds(query, "signal", _choice(query, "signal", SIGNALS), 0, math.inf)
         if signal and not signal.name:
             raise UserError(f"`min_signal` and `max_signal` need a `signal`: {', '.join(SIGNALS)}.")

@@ -121,6 +121,7 @@ def _rows(
             for mine, count, total in zip(means[figure.kind], columns.n.tolist(), columns.wx.tolist(), strict=True):
                 if count:
                     mine[figure.name] = total / count
+    checked = {figure.name: sums.columns(figure).n.tolist() for figure in sums.figures if figure.kind == "check"}
     answers, flagged, complaints, cost = (
         column.tolist() for column in (sums["answers"], sums["flagged"], sums.columns(COMPLAINED).wx, sums["cost:wx"])
     )
@@ -132,6 +133,7 @@ def _rows(
             flagged=share,
             scores=scores[row],
             checks=means["check"][row],
+            checked={name: int(counts[row]) for name, counts in checked.items() if counts[row]},
             complaints=int(complaints[row]),
             signals=means["signal"][row],
             total_cost=cost[row] if "cost" in means["signal"][row] else None,

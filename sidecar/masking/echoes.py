@@ -2,13 +2,15 @@
 
 import html
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections import OrderedDict
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import accumulate
 
 from sidecar.masking import forms
 from sidecar.masking.finder import View, identity, unescaped
 from sidecar.masking.labels import NUMBERS, listed
 from sidecar.masking.rules import Found
+from sidecar.model.interaction import Message
 
 _WORD = re.compile(rf"[{forms.UNSPACED}]|[^\W_{forms.UNSPACED}]+")
 _LETTER = re.compile(rf"[^\W_{forms.UNSPACED}]")
@@ -18,6 +20,8 @@ _YEAR = re.compile(r"(?:19|20)\d\d")
 _STOCK = listed("postgres postgresql secret password default example changeme mariadb mongodb rabbitmq oracle")
 _FEW = 50  # values; with more, a search for each costs more than a look at each word
 _MAX_CHARS = 300
+_MAX_MESSAGES = 50_000
+_MAX_PLACES = 200  # in one message
 
 
 def letters(value: str) -> str:
@@ -133,3 +137,26 @@ class Echoes:
             for date in forms.DATE.finditer(text, max(0, year.start() - 25), year.end() + 10):
                 if self._by_form.get(forms.day_of(date[0]) or "") == "birth_date":
                     yield Found(*date.span(), "birth_date")
+
+
+class EarlierTurns:
+    """A later turn sends a message again, but seldom the record that labelled its values.
+
+    Only a hash of the message and the places in it are kept, so this holds nothing to erase.
+    """
+
+    def __init__(self) -> None:
+        self._places: OrderedDict[int, tuple[tuple[int, int, str], ...]] = OrderedDict()
+
+    def remember(self, text: str, found: list[Found]) -> None:
+        indent = len(text) - len(text.lstrip())  # an app may trim a message before it sends it again
+        places = {text[start:end]: (start - indent, end - indent, kind) for start, end, kind, _ in found}
+        self._places.pop(key := hash(text.strip()), None)
+        self._places[key] = tuple(places.values())[:_MAX_PLACES]
+        if len(self._places) > _MAX_MESSAGES:
+            self._places.popitem(last=False)
+
+    def values(self, history: Iterable[Message]) -> Iterator[tuple[str, str]]:
+        for turn in history if self._places else ():
+            for start, end, kind in self._places.get(hash(text := turn.content.strip()), ()):
+                yield kind, text[start:end]

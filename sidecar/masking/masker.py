@@ -13,6 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from sidecar.config.checks import MaskingSettings
+from sidecar.masking.echoes import EarlierTurns
 from sidecar.masking.finder import PLACEHOLDER, Finder
 from sidecar.masking.labelled import asked_for
 from sidecar.masking.patterns import utf8
@@ -43,6 +44,7 @@ class Masker:
         self._stored_key, self._own_key = key, secrets.token_bytes(32)
         # An app declares the same tools again and again, and their schemas are full of labels with no value.
         self._declared: dict[int, bool] = {}
+        self._earlier = EarlierTurns()
 
     def load_key(self) -> None:
         """Call it outside a transaction. Until it has worked, what needs the key raises StoreUnavailableError."""
@@ -112,6 +114,11 @@ class Masker:
         """Every form in which this id may be in the store, under any release or settings. Today's comes first."""
         return tuple(dict.fromkeys((self.identifier(value), self._keyed(value), _unkeyed(value), value)))
 
+    def slice_value(self, name: str, value: str) -> str:
+        """As it is stored, so that a filter may give a tenant as the app sent it."""
+        masked = self.mask(Checked(Interaction("", "", "", attributes={name: value})))
+        return (masked.interaction.attributes or {}).get(name, value)
+
     def case_id(self, value: str) -> str:
         """For the gate, which has no store: runs that were saved on different machines must still pair."""
         return _unkeyed(value) if self._is_private(value) else value
@@ -140,7 +147,7 @@ class Masker:
         if i.history:
             texts += [turn.content for turn in i.history]
             texts += [f"{turn.tool}:\0{_as_json(turn.arguments)}" for turn in i.history if turn.tool]
-            if any(asked for _, asked in _replies(i)):
+            if any(asked for _, asked in _replies(i)) or any(self._earlier.values(i.history)):
                 return True
         if i.how_read:
             texts += [step.name for step in i.how_read.steps]
@@ -169,6 +176,8 @@ class Masker:
         seen = checked.interaction
         values = self._placeholders(seen.trace_id, checked.fingerprints or {})
         _learn_replies(seen, values)
+        for kind, value in self._earlier.values(seen.history):
+            values.expect(kind, value)
         _changed_fields(seen if self._declares_a_value(seen) else replace(seen, **_UNDECLARED), _learning(values.learn))
         details = [_split_detail(failure, seen.output) for failure in checked.failures]
         for reason, _ in details:
@@ -181,6 +190,9 @@ class Masker:
             pairs = zip(seen.attributes.values(), fields["attributes"].items(), strict=False)
             fields["attributes"] = {name: new if new == old else self._keyed(old) for old, (name, new) in pairs}
         masked = replace(seen, **fields)
+        for text in (seen.input, seen.output, *(turn.content for turn in seen.history)):
+            if text and (echoes := values.echoed.get(text)):
+                self._earlier.remember(text, echoes)
         failures = []
         for failure, (reason, quoted) in zip(checked.failures, details, strict=True):
             detail, start, end = values.hide(reason), failure.start, failure.end

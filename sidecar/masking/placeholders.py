@@ -35,6 +35,7 @@ class Placeholders:
         self.any = False
         self.crowded = False  # a value was written hard against something, which hiding it may lay bare as another
         self.fingerprints: Fingerprints = dict(known)
+        self.echoed: dict[str, list[Found]] = {}  # by text, the values in it that were given away elsewhere
         self._finder, self._key, self._salt = finder, key, utf8(trace_id)
         self._known = known
         self._texts: dict[_Passage, list[Found]] = {}
@@ -68,6 +69,11 @@ class Placeholders:
                 self._echoes.add(each.kind, text[each.start : each.end])
         self._texts[text, source, by_model] = found
         self.any = self.any or bool(found)
+
+    def expect(self, kind: str, value: str) -> None:
+        """A value that is known from outside these texts."""
+        self._echoes.add(kind, value)
+        self.any = True
 
     def recall(self, text: str, source: str = "", by_model: bool = False) -> None:
         """Learn a text that is added later, in which the values of the case may stand with no label."""
@@ -120,7 +126,7 @@ class Placeholders:
         if key not in self._places:
             text, found = key[0], self._texts.get(key, [])
             if self._echoes and (echoes := self._echoes.find(text)):
-                found = merged(found + echoes)
+                found, self.echoed[text] = merged(found + echoes), merged(echoes)
             self.crowded = self.crowded or any(_is_crowded(text, *f[:2]) for f in found if f.kind not in PERSONAL)
             self._places[key] = [
                 (start, end, self._placeholder(kind, text[start:end])) for start, end, kind, _ in found

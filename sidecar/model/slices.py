@@ -89,6 +89,7 @@ class SliceRow(Struct, frozen=True):
     flagged: Estimate
     scores: dict[str, SliceScore]
     checks: dict[str, float]  # of the answers on which it ran, the share that failed
+    checked: dict[str, int]  # the answers on which each check ran
     complaints: int
     signals: dict[str, float]  # means, and the mean cost
     total_cost: float | None

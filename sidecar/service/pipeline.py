@@ -240,6 +240,7 @@ class Pipeline:
         found = self._stage(read, [(trace, self._payloads(trace)) for trace in traces], closed)
         self.checker.prepare(i for _, each in found for i in each)
         checked = self._stage(check, found, closed)
+        checked.sort(key=lambda item: item[1][0].interaction.started_at)  # masking learns from earlier turns
         masked = self._stage(mask, checked, closed)
         return closed + [_Closed(trace, answers, calls_ended_at=ends[trace.id]) for trace, answers in masked]
 

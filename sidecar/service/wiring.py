@@ -76,7 +76,7 @@ class Sidecar:
         self.calibrator = Calibrator(db, settings, self.judging, checker, masker)
         self.filters = FilterReader(db, masker, settings.mapping.dimensions, checker.names, settings.judge.criteria)
         self.tallies = SliceTallies(db, settings)
-        self.slices = SliceQuestions(self.tallies, self.judging.judge is not None)
+        self.slices = SliceQuestions(self.tallies, masker, self.judging.judge is not None)
         self.events = _event_sender(db, settings.events)
         url = settings.webhook.url
         self.webhook = WebhookSender(db, Webhook(url.get_secret_value(), settings.server.url).send) if url else None

@@ -58,9 +58,18 @@ def test_the_table_has_the_worst_first_and_only_masked_values(shop):
         (hashed, 1, 1),
         ("acme", 24, 0),
     ]
+    assert rows["acme"]["checked"]["refusal"] == 24
     score = rows[ODD]["scores"]["accuracy"]
     assert score["lower"] <= score["value"] == 1 < score["upper"] < 2
     assert rows[hashed]["checks"]["refusal"] == 1 and rows["acme"]["signals"]["latency"] > 0
+
+
+def test_a_private_value_is_found_as_the_app_sent_it(shop):
+    only = {"service": "shop", "slice.tenant": "ann@example.com"}
+    assert len(shop.http.get("/api/answers", params=only).json()["answers"]) == 1
+    assert shop.http.get("/api/slices", params=only | {"by": "route"}).json()["rows"][0]["answers"] == 1
+    sides = {"service": "shop", "by": "tenant", "a": "acme", "b": "ann@example.com", "together": 0}
+    assert shop.http.get("/api/compare", params=sides).json()["b"]["answers"] == 1
 
 
 def test_a_complaint_counts_once_and_can_be_taken_back(shop):

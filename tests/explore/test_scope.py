@@ -3,12 +3,13 @@ import pytest
 from sidecar.explore.scope import read_scope
 from sidecar.model.errors import UserError
 from sidecar.model.scope import TrafficScope
+from tests.support.answers import MASKER
 
 NOW = 1_800_000_000.0
 
 
 def read(query):
-    return read_scope(query, ("release", "tenant"), NOW)
+    return read_scope(query, ("release", "tenant"), MASKER, NOW)
 
 
 @pytest.mark.parametrize("text", ["6h", "now-360m", "1799978400", "1799978400000", "2027-01-15T02:00:00Z"])

@@ -299,6 +299,19 @@ def test_a_value_is_also_masked_where_the_answer_repeats_it_bare(given, value):
     assert PLACEHOLDER.sub("X", masked.output) == "We have X now." and value not in masked.input
 
 
+def test_a_later_turn_that_repeats_an_answer_without_its_record_is_masked_too():
+    record = json.dumps({"customer": {"name": "Odile Marchetti", "street": "7 Quarry Row", "dob": "1979-06-21"}})
+    said = "\nHello Odile Marchetti of 7 Quarry Row, born on June 21, 1979."
+    masker.mask(checked(output=said, tool_calls=(ToolCall("get_user", None, record),)))
+    history = (Message("user", "Who am I?"), Message("assistant", said.strip()))
+    for answer in ("You are welcome, Ms Marchetti.", "Goodbye, Odile."):
+        masked = masker.mask(checked(input="Thanks", output=answer, history=history)).interaction
+        assert not re.search("Odile|Marchetti|Quarry|1979", repr(masked))
+        history += Message("user", "Thanks"), Message("assistant", answer)
+    last = masker.mask(checked(history=history[-1:])).interaction
+    assert last.history[0].content == "Goodbye, [NAME_1]."
+
+
 def test_any_number_of_values_is_sought_again():
     names = [f"Qu{a}{b}x" for a in "abcdefghijklmnopqrst" for b in "abcdefghijklmnopqrst"]
     result = masked(output=" and ".join(names), contexts=(json.dumps([{"surname": name} for name in names]),))

@@ -9,6 +9,7 @@ from sidecar.model.verdict import Score, Verdict
 from sidecar.sampling import records
 from sidecar.store import tallies
 from sidecar.store.labels import Labels
+from tests.support.answers import MASKER
 from tests.support.records import checked
 
 MIDNIGHT = 20_000 * DAY
@@ -23,7 +24,7 @@ class Counted:
     def __init__(self, db, judged=True, slice_by=("tenant",), **settings):
         self.db, self.now = db, MIDNIGHT
         self.tallies = SliceTallies(db, Settings(mapping={"slice_by": slice_by}, **settings))
-        self.questions = SliceQuestions(self.tallies, judged)
+        self.questions = SliceQuestions(self.tallies, MASKER, judged)
         self.use_judge("j1")
 
     def use_judge(self, version):
