@@ -16,7 +16,7 @@ from sidecar.checks.options import CheckSetup
 from sidecar.checks.refusal import refusal
 from sidecar.checks.repetition import repetition
 from sidecar.checks.risk import risk
-from sidecar.checks.signals import retrieval_match, unsupported
+from sidecar.checks.signals import Retrieved, retrieval_match, unsupported
 from sidecar.checks.subject import Subject
 from sidecar.config.checks import CheckOptions, ChecksSettings, Override
 from sidecar.model.errors import UserError, where
@@ -117,7 +117,8 @@ class Checker:
                     passed.append(name)
                 elif outcome is not None:
                     failures.append(_failure(name, outcome, answer or "", options.settings.modes.get(name)))
-        novel, match = unsupported(subject, failures), retrieval_match(interaction)
+        retrieved = Retrieved(interaction)
+        novel, match = unsupported(subject, retrieved, failures), retrieval_match(interaction, retrieved)
         return Checked(
             interaction, tuple(passed), tuple(failures), tuple(raised), risk(subject, failures, novel), novel, match
         )

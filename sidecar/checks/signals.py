@@ -9,7 +9,7 @@ from operator import itemgetter
 from sidecar.checks.language import FUNCTION_WORDS
 from sidecar.checks.subject import Subject
 from sidecar.checks.words import UNSPACED, main_script, vocabulary, words
-from sidecar.masking.patterns import utf8
+from sidecar.masking.finder import unescaped
 from sidecar.model.interaction import Failure, Interaction
 
 _HALFWAY = 3.0  # the novelty at which `unsupported` is a half
@@ -37,26 +37,41 @@ _FILLER = frozenset().union(
 _UNSPACED_MARKS = re.compile(r"[\0-/:-@\[-`{-\xa0\u2000-\u206f\u3000-\u303f\uff01-\uff0f\uff1a-\uff20]")
 
 
-def unsupported(subject: Subject | None, failures: Sequence[Failure]) -> float | None:
+class Retrieved:
+    """The retrieved texts. Both signals need the stems of their words, which are the dearest part."""
+
+    __slots__ = ("_stems", "lower")
+
+    def __init__(self, interaction: Interaction) -> None:
+        self.lower = unescaped("\n".join(interaction.contexts or ())).lower()
+        self._stems: dict[bool, set[bytes]] = {}
+
+    def stems(self, script: str) -> set[bytes]:
+        if (key := script == "Latin") not in self._stems:
+            self._stems[key] = set(map(_stem(script), words(self.lower)))
+        return self._stems[key]
+
+
+def unsupported(subject: Subject | None, retrieved: Retrieved, failures: Sequence[Failure]) -> float | None:
     """How much of the answer's wording is in none of its sources."""
     if subject is None or not subject.evidence:
         return None
-    novelty = _novel_characters(subject) if subject.script in UNSPACED else _novel_words(subject)
+    novelty = _novel_characters(subject) if subject.script in UNSPACED else _novel_words(subject, retrieved)
     if any(failure.check == "refusal" for failure in failures):
         novelty /= 4  # its words are about the documents, not from them
     return novelty / (novelty + _HALFWAY)
 
 
-def retrieval_match(interaction: Interaction) -> float | None:
+def retrieval_match(interaction: Interaction, retrieved: Retrieved) -> float | None:
     """The share of the question's words that the retrieved texts hold. A retrieval that found nothing has 0."""
     if interaction.contexts is None or not interaction.input:
         return None
-    question, found = interaction.input[:_QUESTION_CHARS].lower(), "\n".join(interaction.contexts).lower()
+    question = interaction.input[:_QUESTION_CHARS].lower()
     if (script := main_script(question)) in UNSPACED:
         pairs = {part[at : at + 2] for part in _UNSPACED_MARKS.split(question) for at in range(len(part) - 1)}
-        return sum(map(found.__contains__, pairs)) / len(pairs) if pairs else None
+        return sum(map(retrieved.lower.__contains__, pairs)) / len(pairs) if pairs else None
     stems = set(map(_stem(script), filterfalse(_FILLER.__contains__, words(question))))
-    return sum(map(utf8(found).__contains__, stems)) / len(stems) if stems else None
+    return len(stems & retrieved.stems(script)) / len(stems) if stems else None
 
 
 def _stem(script: str) -> "itemgetter[slice]":
@@ -64,23 +79,23 @@ def _stem(script: str) -> "itemgetter[slice]":
     return itemgetter(slice(5 if script == "Latin" else 12))
 
 
-def _novel_words(subject: Subject) -> float:
+def _novel_words(subject: Subject, retrieved: Retrieved) -> float:
     """Grows with the words that are not in the evidence, most when they stand together, as an invented claim's do."""
     stem = _stem(subject.script)
-    evidence = words(subject.evidence)
     content = list(map(stem, filterfalse(_FILLER.__contains__, subject.words)))
     if not content:
         return 0.0
     novel = set(content)
     distinct = len(novel)
-    novel.difference_update(map(stem, evidence))
+    novel = novel - retrieved.stems(subject.script)
+    novel.difference_update(map(stem, words(subject.evidence[len(retrieved.lower) :])))  # which begins with those
     score = len(novel) / math.sqrt(distinct) + _densest(bytes(map(novel.__contains__, content))) / 4
     if len(subject.words) > _SHORT:
         return score + 1  # about what its pairs would add
     # A short answer has few words to go by. Known words in new pairs show facts put together in a new way.
     pairs = set(pairwise(subject.words))
     count = len(pairs) or 1
-    pairs.difference_update(pairwise(evidence))
+    pairs.difference_update(pairwise(words(subject.evidence)))
     return score + len(pairs) / math.sqrt(count) / 4
 
 
