@@ -13,7 +13,7 @@ from sidecar.read.dialects.functions import documents
 from sidecar.read.dialects.libraries import library_of
 from sidecar.read.dialects.payloads import output_schema
 from sidecar.read.dialects.registry import is_disconnect
-from sidecar.read.dialects.words import ANSWER_TOOL, CANCELLED, TRIPPED
+from sidecar.read.dialects.words import ANSWER_TOOL, CANCELLED, TRIPPED, bare_model
 from sidecar.read.explain import MAX_STEPS
 from sidecar.read.mapping import SpanMapping, pattern_for
 from sidecar.read.steps import RETRIEVAL, Call, Step, history_of
@@ -125,7 +125,7 @@ def compose(trace_id: str, turn: Turn, choice: AnswerChoice, mapping: SpanMappin
         tools=used.declared,
         expects_json=expects_json,
         output_schema=schema,
-        model=own.get("model") or writer.model or writer.request_model,
+        model=own.get("model") or bare_model(writer.model or writer.request_model, step.attributes),
         route=own.get("route") or labels.route(step, above, facts.get("agent")),
         prompt_version=own.get("prompt_version") or facts.get("prompt_version"),
         service_version=as_label(resource.get("service.version")) or facts.get("release"),

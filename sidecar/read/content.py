@@ -109,12 +109,14 @@ def answer_in_a_tool_call(turn: Turn, step: Step, call: Call) -> tuple[str | Non
     given = parsed(request.arguments)
     output = turn.wrapper.output if turn.wrapper else None
     text = returned_text(output)[0]
-    if (field := only_field(given)) and (field == text or request.name == ANSWER_TOOL):
+    ran = [one for one in turn.steps if one.kind is TOOL and one.start >= step.start]
+    field = only_field(given)
+    is_echoed = turn.wrapper is not None and text is None and any(texts_in(one.output) == [field] for one in ran)
+    if field and (field == text or request.name == ANSWER_TOOL or (is_echoed and " " in field)):
         return field, False
     returned = structure(text or output)
     is_returned = bool(given) and (returned == given or (type(returned) is dict and given in returned.values()))
-    has_run = any(one.kind is TOOL and one.start >= step.start for one in turn.steps)
-    if not is_returned and (has_run or not call.forced or step.request is None):
+    if not is_returned and (ran or not call.forced or step.request is None):
         return None, False
     return as_text(request.arguments), True
 

@@ -28,6 +28,9 @@ _ORDER = re.compile(
 )
 _ASKED = re.compile(rf"\n[#* ]{{0,6}}(?:{_QUESTION})\**[:\uff1a]\**\s*|<(?:{_QUESTION})>", re.IGNORECASE)
 _AFTER_QUESTION = re.compile(r"\n[#* ]{0,6}(?:helpful )?answer\**:|</(?:question|query)>", re.IGNORECASE)
+# A block in a tag of any name, and then one last line: a label and a question.
+_ANY_TAG = re.compile(r"</([^\s<>]{1,40})>\s*\n[^\n:\uff1a<]{1,24}[:\uff1a][ \t]*([^\n]+[?\uff1f\u061f])\s*$")
+_NO_SOURCES = re.compile(r"(?i)instruct|rule|example|histor|conversation|chat|system|persona|role|task|format|user")
 _BRIEFING = re.compile(
     r"(?i)\b(?:you(?: are|'re| work| will| must| should| help)|your (?:task|job|role|goal)|the (?:user|customer)s?\b"
     r"|today is|current (?:date|time))|\n#+ (?:rules|instructions|task|tone|style|format|guidelines|output)"
@@ -43,10 +46,18 @@ class Pasted(Struct):
 
 def pasted(system: str | None, prompt: str | None) -> Pasted | None:
     in_prompt = _block(prompt, system or "", is_system=False) if prompt and "\n" in prompt else None
-    if in_prompt:
+    if in_prompt := in_prompt or (_tagged(prompt) if prompt and "</" in prompt else None):
         return in_prompt
     in_system = _block(system, "", is_system=True) if system and "\n" in system else None
     return in_system and Pasted(in_system.texts, None)
+
+
+def _tagged(prompt: str) -> Pasted | None:
+    found = _ANY_TAG.match(prompt, prompt.rfind("</"))
+    if not found or _NO_SOURCES.search(found[1]):
+        return None
+    text = prompt[: found.start()].partition(f"<{found[1]}>")[2].strip()
+    return Pasted([text], found[2]) if len(text) >= _SHORTEST and not _BRIEFING.search(text, 0, _INSTRUCTIONS) else None
 
 
 def _block(text: str, instructions: str, is_system: bool) -> Pasted | None:

@@ -264,6 +264,9 @@ def _is_same_call(earlier: Step, one: Call, later: Step, other: Call) -> bool:
         pairs.append((one.response_id, other.response_id))
     known = [mine == theirs for mine, theirs in pairs if mine is not None and theirs is not None]
     if not known:
+        is_a_shell = other.has_content and not (one.has_content or one.inputs) and later.end <= earlier.end
+        if is_a_shell and one.any_model and one.any_model == other.any_model:
+            return True  # an agent's span that only names its model, beside the call that it streams
         # With no content, only the same count of tokens show it.
         return bool(one.input_tokens) and one.input_tokens == other.input_tokens
     names, other_names = ([request.name for request in call.requests] for call in (one, other))

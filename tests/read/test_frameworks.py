@@ -173,3 +173,20 @@ def test_a_step_before_the_call_may_show_the_question_without_its_template(app):
         app.step(app.function("prepare", {"message": Q}, "ready"))
         app.call(f"State: new visitor\nMessage:\n{Q}", A)
     assert app.only().input == Q
+
+
+@pytest.mark.parametrize(
+    ("word", "reason"),
+    [("endTurn", "stop"), ("MAX_TOKENS", "length"), ("maxTokens", "length"), ("contentFiltered", "content_filter")],
+)
+def test_a_finish_reason_is_read_in_any_spelling(word, reason):
+    assert only(span(2, 1, 1, 2, chat(Q, A) | {"gen_ai.response.finish_reasons": [word]})).finish_reason == reason
+
+
+@pytest.mark.parametrize(
+    ("named", "model"),
+    [("openai/gpt-4o:responses", "gpt-4o"), ("meta/llama-3", "meta/llama-3"), ("llama3:8b", "llama3:8b")],
+)
+def test_a_model_is_named_without_its_routing(named, model):
+    facts = {"gen_ai.provider.name": "openai", "gen_ai.response.model": named}
+    assert only(span(2, 1, 1, 2, chat(Q, A) | facts)).model == model

@@ -123,3 +123,11 @@ def test_the_advice_on_missing_text_fits_the_library(name, attributes, switch):
     app.step(app.span(name, attributes))
     got = app.only()
     assert got.gap == "not_captured" and switch in advice(got.how_read.library)
+
+
+@pytest.mark.parametrize(("tag", "is_a_source"), [("belgeler", True), ("자료", True), ("instructions", False)])
+def test_a_tag_of_any_name_holds_sources_if_a_labelled_question_follows(tag, is_a_source):
+    app = Agents()
+    app.call(f"<{tag}>\n{DOCS}\n</{tag}>\nSoru: {Q}", A)
+    got = app.only()
+    assert (got.contexts, got.input == Q) == ((DOCS,) if is_a_source else None, is_a_source)

@@ -38,6 +38,8 @@ def facts_of(attributes: Attributes) -> dict[str, str]:
     if type(metadata := attributes.get("metadata")) is str and len(metadata) < _MAX_METADATA:
         attributes = as_dict(metadata) | attributes
     found: dict[str, str] = {}
+    if "agent_trace_id" in attributes and (group := as_label(attributes.get("group_id"))):
+        found["conversation_id"] = group  # the OpenAI Agents SDK's word for it; elsewhere a group may be anything
     if not (keys := _KNOWN.intersection(attributes)):
         return found
     for key in sorted(keys, key=_KEYS.__getitem__, reverse=True):

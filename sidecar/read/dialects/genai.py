@@ -41,6 +41,7 @@ _KINDS: dict[str, StepKind] = by_word(
 DOCUMENTS = "gen_ai.retrieval.documents"
 OUTPUT_TOOL = "final_result"  # Pydantic AI's tool for a structured answer, with a suffix if there are several
 _CONTENT = frozenset(("gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.prompt", "gen_ai.completion"))
+_CONVERSATION = tuple(f".{name}{joint}id" for name in ("session", "conversation") for joint in "._")
 _UNSET = (None, "", "null")
 _VARIABLE = "gen_ai.prompt.variable."
 _PARTS = re.compile(r'\[\]$|\[\{"(text|toolUse|toolResult|reasoningContent|image|document|video|cachePoint)":')
@@ -84,6 +85,8 @@ def _read_own_names(step: Step) -> None:
             step.input = value
         elif step.output is None and key.endswith((".output", ".invocation_output")):
             step.output = value
+        elif key.endswith(_CONVERSATION) and value:
+            step.attributes = {"conversation_id": value} | step.attributes
     if step.kind is OTHER and type(step.input) is str and type(step.output) is str:
         step.kind = CHAIN
 
@@ -102,7 +105,7 @@ def _kind(step: Step) -> StepKind:
         return MODEL if "gen_ai.output.messages" in attributes and "gen_ai.request.model" in attributes else OTHER
     if "gen_ai.request.model" in attributes:
         return ASIDE if "embed" in step.span.name.lower() else MODEL
-    if "gen_ai.tool.name" in attributes:
+    if "gen_ai.tool.name" in attributes or "tool.name" in attributes:
         return TOOL
     if not _CONTENT.isdisjoint(attributes):
         return MODEL
@@ -191,7 +194,7 @@ def _content(value: Any) -> Any:
 
 def _read_tool(step: Step) -> None:
     attributes = step.attributes
-    step.name = as_label(attributes.get("gen_ai.tool.name"))
+    step.name = as_label(first(attributes, "gen_ai.tool.name", "tool.name"))
     step.call_id = as_label(attributes.get("gen_ai.tool.call.id"))
     step.input = first(attributes, "gen_ai.tool.call.arguments", "tool_arguments", "gcp.vertex.agent.tool_call_args")
     step.output = first(attributes, "gen_ai.tool.call.result", "tool_response", "gcp.vertex.agent.tool_response")

@@ -25,16 +25,21 @@ _ROLES = by_word(
 )
 _SPEAKERS = ("user", "assistant", "system")
 _UNPLAIN = MARKS | {"[", "{", "<"}
-_TEXTS = frozenset(("text", "input_text", "output_text", "refusal"))
-_CALLS = frozenset(
-    ("tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call", "server_tool_call", "server_tool_use")
+
+
+def _spellings(kinds: str) -> frozenset[str]:
+    """Each kind of part in snake case, with hyphens, in camel case, and as the name of its class in an SDK."""
+    camel = re.sub(r"_(.)", lambda found: found[1].upper(), kinds).split()
+    return frozenset([*kinds.split(), *kinds.replace("_", "-").split(), *camel, *(f"{kind}Block" for kind in camel)])
+
+
+_TEXTS = _spellings("text input_text output_text refusal")
+_CALLS = _spellings("tool_call tool_use function_call custom_tool_call server_tool_call server_tool_use")
+_RESULTS = _spellings(
+    "tool_call_response tool_result function_call_output custom_tool_call_output server_tool_call_response "
+    "web_search_tool_result"
 )
-_RESULTS = frozenset(
-    (
-        *("tool_call_response", "tool-result", "tool_result", "function_call_output", "custom_tool_call_output"),
-        *("server_tool_call_response", "web_search_tool_result"),
-    )
-)
+_SURE_PARTS = (*_spellings("image_url input_text output_text tool_use tool_result"), "textBlock")
 _RESULT_KEYS = ("toolResult", "functionResponse", "function_response", "tool_call_result", "toolResponse")
 _EXTRAS = frozenset(("additional_kwargs", "refusal", "tool_calls", "function_call", "audio"))
 _FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason")
@@ -87,7 +92,7 @@ def message(item: Attributes, role: str) -> ChatMessage:
         _add_part(said, item)
         if said.requests:
             said.role = "assistant"
-        elif said.text is None and not said.results and not said.media and named:
+        elif said.text is None and not said.results and not said.media and (named or "object" in item):
             said.role = "reasoning"
     elif role == "tool" and not _holds_results(content):
         call_id = as_label(first(item, "tool_call_id", "id"))
@@ -173,7 +178,7 @@ def _is_parts(value: Any) -> bool:
         type(part) is dict
         and (
             (part.get("type") == "text" and "text" in part and part.keys() <= _TEXT_KEYS)
-            or part.get("type") in ("image_url", "input_text", "output_text", "tool_use", "tool_result")
+            or part.get("type") in _SURE_PARTS
             or (part.get("type") in ("image", "document") and "source" in part)
             or "toolUse" in part
             or "toolResult" in part

@@ -15,6 +15,7 @@ MAX_TOOLS = 512
 _MAX_REMEMBERED = 50_000  # characters of one list of tools
 _INPUT_TOKENS = ("input_tokens", "prompt_tokens", "input", "inputTokens", "prompt_token_count")
 _OUTPUT_TOKENS = ("output_tokens", "completion_tokens", "output", "outputTokens", "candidates_token_count")
+_RESPONSES = ("response", "chat.completion")
 _PRINTED_REPLY = re.compile(r'"?\w{0,40}(Response|Completion|Message|Result|Output)\((\s|\\n)*\w+=')
 
 _FACT_KEYS = frozenset(("usage", "token_usage", "tokenUsage", "usage_metadata", "usageMetadata", "choices", "object"))
@@ -73,6 +74,8 @@ def read_response(call: Call, value: Any) -> None:
     if is_cut(body):
         call.output_cut = True
         return
+    if type(body) is list and len(body) == 1 and type(body[0]) is dict and body[0].get("object") in _RESPONSES:
+        body = body[0]
     if type(body) is list and not all(type(item) is dict and _is_reply(item) for item in body):
         body = value if type(value) is str else None
     elif type(body) is dict:

@@ -28,9 +28,9 @@ _FIELDS = [
         ("model", "model(?: name| id)?"),
         ("status", "state|status|level"),
         ("call_id", "call id"),
-        ("conversation", "(?:conversation|session|thread) id"),
+        ("conversation", "(?:conversation|session|thread|chat) id"),
         ("name", "(?:tool|function) name"),
-        ("input", f"inputs?{_FORM}"),
+        ("input", f"inputs?{_FORM}|arg(?:ument)? values"),
         ("output", f"outputs?{_FORM}"),
         ("reply", f"(?:response|completion|reply|result|answer)s?{_FORM}"),
         ("request", f"messages|(?:prompt|request|arguments|args|query|question)s?{_FORM}"),
@@ -111,7 +111,7 @@ def read(steps: list[Step], by_id: dict[str, Step], has_calls: bool) -> list[Ste
             step.agent = as_label(step.span.name)
         if not has_calls and kind in (MODEL, RUN, OTHER) and (call := _call(step, found, keys, kind is MODEL)):
             possible[step] = call
-        if "conversation" in found and (step.kind is not OTHER or step in possible):
+        if "conversation" in found and (step.kind is not OTHER or given or returned or step in possible):
             step.attributes = {"conversation_id": found["conversation"]} | step.attributes
     return _innermost(possible, by_id) if possible else []
 
