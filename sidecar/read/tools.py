@@ -11,7 +11,7 @@ from sidecar.model.interaction import ToolCall, ToolSpec
 from sidecar.read.dialects.functions import arguments, tool_result
 from sidecar.read.dialects.genai import OUTPUT_TOOL
 from sidecar.read.dialects.payloads import tool_specs
-from sidecar.read.dialects.words import HAND_OFF
+from sidecar.read.dialects.words import ANSWER_TOOL, HAND_OFF
 from sidecar.read.jobs import role
 from sidecar.read.steps import TOOL, Call, ChatMessage, Step, ToolRequest, ToolResult
 from sidecar.read.turns import Called
@@ -27,14 +27,58 @@ class ToolUse(Struct):
     unspanned: Sequence[Step] = ()  # stand-ins for the tools and hand-offs that have no span
 
 
+class _Made(Struct):
+    call: ToolCall
+    maker: Call | None
+    start: int
+    has_run: bool
+
+
 def tool_use(calls: list[Called], steps: list[Step]) -> ToolUse:
     """`calls` end with the answering one."""
     last = calls[-1][1]
-    replayed = last.inputs[last.asked_at + 1 :]
     spans = [] if calls[-1][0].nested else [step for step in steps if step.kind is TOOL and _is_the_turns(step)]
     declared = tool_specs(last.tools) if last.tools else None
+    if not (spans or len(last.inputs) > last.asked_at + 1 or len(calls) > 1 or last.requests):
+        return ToolUse((), declared)
+    found, unspanned = _made_by(calls, spans)
+    own = len(found)
+    for theirs, tools in _sub_agents(steps) if spans else ():
+        if made := [one for one in _made_by(theirs, tools)[0] if one.has_run and one.call.name != ANSWER_TOOL]:
+            found += made
+    if len(found) > own:
+        found.sort(key=lambda one: one.start)
+    if len(found) > own or (found and any(call.tools != last.tools for _, call in calls)):
+        declared = _declared_to_each(found, calls, declared)
+    return ToolUse(tuple([one.call for one in found]), declared, unspanned)
+
+
+def _sub_agents(steps: list[Step]) -> list[tuple[list[Called], list[Step]]]:
+    """The model calls within each tool that has any, and the tools that ran for them."""
+    nested = [step for step in steps if step.nested and not (step.guards or step.is_copy)]
+    outer = {step.within for step in nested if step.call}
+    owners: dict[Step, Step | None] = {}
+    found: dict[Step, tuple[list[Called], list[Step]]] = {}
+    for step in nested:
+        path, above = [step], step.parent
+        while above is not None and above.kind is not TOOL and above not in owners:
+            path.append(above)
+            above = above.parent
+        owner = above if above is None or above.kind is TOOL else owners[above]
+        owners.update(dict.fromkeys(path, owner))
+        if owner and step.call and step not in outer:
+            found.setdefault(owner, ([], []))[0].append((step, step.call))
+        elif owner and step.kind is TOOL and not (step.name or "").startswith(OUTPUT_TOOL):
+            found.setdefault(owner, ([], []))[1].append(step)
+    return [(calls, tools) for calls, tools in found.values() if calls]
+
+
+def _made_by(calls: list[Called], spans: list[Step]) -> tuple[list[_Made], list[Step]]:
+    """The tool calls of one line of work, and stand-ins for those that have no span."""
+    last = calls[-1][1]
+    replayed = last.inputs[last.asked_at + 1 :]
     if not (replayed or len(calls) > 1 or last.requests):
-        return ToolUse(tuple(map(_of_span, _once(spans, spans))) if spans else (), declared)
+        return [_Made(_of_span(span), None, span.start, True) for span in _once(spans, spans)], []
     makers = {id(request): called for called in calls for request in called[1].requests}
     requests = _requests(calls, replayed)
     # A framework may give a tool's span an id of its own.
@@ -51,16 +95,15 @@ def tool_use(calls: list[Called], steps: list[Step]) -> ToolUse:
         asking, maker = makers.get(id(request), (None, None))
         hands_off = bool(passing and HAND_OFF.match(request.name)) and (maker is None or id(maker) in passing)
         if not hands_off:
-            found.append((_tool_call(request, tool, result), maker))
+            start = tool.start if tool else asking.end if asking else 0
+            found.append(_Made(_tool_call(request, tool, result), maker, start, bool(tool or result)))
         if tool:
             tool.hands_off = hands_off
         elif asking:
             stand_in = Step(asking.span, {}, (), asking.end, -1, None, TOOL, name=request.name, hands_off=hands_off)
             stand_in.parent = asking.parent
             unspanned.append(stand_in)
-    if found and any(call.tools != last.tools for _, call in calls):
-        declared = _declared_to_each(found, calls, declared)
-    return ToolUse(tuple([call for call, _ in found]), declared, unspanned)
+    return found, unspanned
 
 
 def _is_the_turns(tool: Step) -> bool:
@@ -94,7 +137,7 @@ def _passing_on(calls: list[Called]) -> set[int]:
 
 
 def _declared_to_each(
-    made: list[tuple[ToolCall, Call | None]], calls: list[Called], last: tuple[ToolSpec, ...] | None
+    made: list[_Made], calls: list[Called], last: tuple[ToolSpec, ...] | None
 ) -> tuple[ToolSpec, ...] | None:
     """The answering call's tools, but each tool that was used stands as it was declared to the call that used it."""
     anyones = {
@@ -102,7 +145,7 @@ def _declared_to_each(
     }
     used: dict[str, list[ToolSpec]] = {}
     undeclared = set()
-    for call, maker in made:
+    for call, maker in ((one.call, one.maker) for one in made):
         specs = tool_specs(maker.tools) if maker and maker.tools else None
         if specs is None:  # nothing shows what its maker was given
             spec = None if maker else anyones.get(call.name)
