@@ -29,7 +29,7 @@ PASSED_OVER = {
     "step": "A later call went on from it.",
     "job": "Its name or its instructions give it a side job.",
     "form": "It wrote a label, a verdict, data or a list of questions.",
-    "comment": "It was shown the answer as part of a finished conversation.",
+    "comment": "It was shown the answer in a finished conversation, or was asked about it.",
     "failed": "It failed, and another call answered.",
     "no_chat": "It was not given the conversation so far.",
     "rival": "It may be the answer instead.",

@@ -11,7 +11,8 @@ from msgspec import Struct
 
 from sidecar.read import jobs
 from sidecar.read.dialects.functions import is_transcript, returned_text, texts_in
-from sidecar.read.steps import RETRIEVAL, Call, Step
+from sidecar.read.dialects.words import HAND_OFF
+from sidecar.read.steps import RETRIEVAL, RUN, Call, Step
 from sidecar.read.turns import Called, Turn
 from sidecar.read.values import as_text
 
@@ -36,13 +37,41 @@ def choose(turn: Turn, picked: list[Called] | None = None) -> AnswerChoice:
         if len(left) > 1 and 0 < len(kept := rule(turn, left)) < len(left):
             reasons |= dict.fromkeys([step for step, _ in left], reason)
             left, why = kept, chosen
-    step = next((step for step, call in reversed(left) if jobs.form(call) == "prose"), left[-1][0])
+    step = _likeliest(left)
     at = [one for one, _ in turn.calls].index(step)
     # Calls that said the same, or whose text was not captured, leave nothing to get wrong.
     if len({call.answer for _, call in left}) == 1:
         reasons |= {one: "step" for one, _ in left}
         return AnswerChoice(at, why if len(left) == 1 else "last", reasons)
     return AnswerChoice(at, "guess", reasons | {one: "rival" for one, _ in left}, left)
+
+
+def _likeliest(calls: list[Called]) -> Step:
+    """The last prose, unless there is a sign that it only follows the answer."""
+    best, *rest = [called for called in calls if jobs.form(called[1]) == "prose"] or calls[-1:]
+    for called in rest:
+        if jobs.may_reword(called[1], best[1]) or not _may_be_an_aside(called, best, calls):
+            best = called
+    return best[0]
+
+
+def _may_be_an_aside(later: Called, earlier: Called, calls: list[Called]) -> bool:
+    """Signs, in any language, that a call works for the app once the earlier one has answered. None is proof."""
+    (step, call), (before, said) = later, earlier
+    if before.error or said.open:
+        return False
+    is_late = step.request is not None and before.end <= step.request.end < step.start
+    return is_late or jobs.is_smaller(call, said) or (_has_history(said, calls) and not _has_history(call, calls))
+
+
+def _has_history(call: Call, calls: list[Called]) -> bool:
+    replies = [said.text for said in call.inputs[: call.asked_at] if said.role == "assistant"]
+    return any(all(reply != other.answer for _, other in calls) for reply in replies)
+
+
+def _is_a_writer(later: Called, earlier: Call) -> bool:
+    """To be shown a text is no sign of building on it: a guard, a grader and a note-taker are shown it too."""
+    return not jobs.may_only_remark(*later) and (jobs.is_smaller(earlier, later[1]) or jobs.is_told_to_answer(*later))
 
 
 def _returned(_: Turn, calls: list[Called]) -> list[Called]:
@@ -89,7 +118,8 @@ def _sources_of(output: object, calls: list[Called]) -> list[Called]:
 def _is_a_remark(called: Called, calls: list[Called]) -> bool:
     call = called[1]
     has_a_job = jobs.states_a_side_job(call.system) or _is_named_for_a_job(called, calls)
-    return has_a_job or jobs.is_a_verdict(call) or jobs.form(call) == "questions"
+    follows = any(jobs.is_smaller(call, one) and jobs.was_given(call, one.answer) for _, one in calls[-_MAX_COMPARED:])
+    return has_a_job or follows or jobs.is_a_verdict(call) or jobs.form(call) == "questions"
 
 
 def _written(call: Call) -> str:
@@ -127,9 +157,14 @@ def _without_side_jobs(_: Turn, calls: list[Called]) -> list[Called]:
 def _not_led_on(turn: Turn, calls: list[Called]) -> list[Called]:
     """A call leads on if another follows its tool, its hand-off, its failure or a search made after it."""
     retrieved = max((step.start for step in turn.steps if step.kind is RETRIEVAL and not step.nested), default=-1)
-    last = calls[-1][0]
-    kept = [(step, call) for step, call in calls[:-1] if not (call.open or step.start < retrieved < last.start)]
-    return [*[(step, call) for step, call in kept if not step.error or call.prompt != calls[-1][1].prompt], calls[-1]]
+    last, final = calls[-1]
+
+    def led_to_a_search(step: Step, call: Call) -> bool:
+        may_be_checked = jobs.is_smaller(final, call) and not jobs.may_lead_on(call)
+        return step.start < retrieved < last.start and not may_be_checked
+
+    kept = [(step, call) for step, call in calls[:-1] if not (call.open or led_to_a_search(step, call))]
+    return [*[(step, call) for step, call in kept if not step.error or call.prompt != final.prompt], calls[-1]]
 
 
 def _not_comments(_: Turn, calls: list[Called]) -> list[Called]:
@@ -139,20 +174,27 @@ def _not_comments(_: Turn, calls: list[Called]) -> list[Called]:
         if not any(
             jobs.role(call) != jobs.role(earlier) or not call.system
             for _, earlier in calls[:at]
-            if jobs.form(earlier) == "prose" and jobs.was_shown_a_transcript(call, earlier.answer)
+            if jobs.form(earlier) == "prose"
+            and (jobs.was_shown_a_transcript(call, earlier.answer) or jobs.checks(call, earlier))
         )
     ]
 
 
 def _in_prose(_: Turn, calls: list[Called]) -> list[Called]:
-    """Data or a few words may still be the answer, if they were made from the last prose."""
+    """Data or a few words may still be the answer, if they were made from the last prose or by the largest model."""
     prose = [call for _, call in calls if jobs.form(call) == "prose" and not _is_small(call, calls)]
 
     def may_be_drawn_from(call: Call, earlier: Call) -> bool:
-        is_brief = jobs.form(call) == "label" and not jobs.is_a_verdict(call) and call.any_model == earlier.any_model
+        is_brief = jobs.form(call) == "label" and not jobs.is_a_verdict(call) and not jobs.is_smaller(call, earlier)
         return earlier is prose[-1] and (is_brief or jobs.form(call) == "data") and jobs.was_given(call, earlier.answer)
 
-    kept = [one for one in calls if any(one[1] is other or may_be_drawn_from(one[1], other) for other in prose)]
+    def may_answer(call: Call) -> bool:
+        if any(call is other or may_be_drawn_from(call, other) for other in prose):
+            return True
+        is_the_largest = bool(prose) and all(jobs.is_smaller(other, call) for other in prose)
+        return is_the_largest and not jobs.is_a_verdict(call) and jobs.was_given(prose[-1], call.answer)
+
+    kept = [one for one in calls if may_answer(one[1])]
     return kept or [one for one in calls if jobs.form(one[1]) == "data"]
 
 
@@ -169,26 +211,46 @@ def _not_built_on(turn: Turn, calls: list[Called]) -> list[Called]:
     """Notes, drafts and rewritten questions are handed on to the call that answers."""
     question = turn.opening.prompt
     gathering = {step for step, call in calls[-1:] if sum(jobs.was_given(call, one.answer) for _, one in calls) > 1}
-    asking = {jobs.role(call): step.start for step, call in reversed(turn.calls) if call.open}
+    asking = {(jobs.role(call), call.any_model): step.start for step, call in reversed(turn.calls) if call.open}
 
     def replaces(later: Step, call: Call, step: Step, earlier: Call) -> bool:
         if later.start < step.end and not jobs.was_given(call, earlier.answer):
             return False  # they ran side by side
+        if _may_be_an_aside((later, call), (step, earlier), turn.calls[-_MAX_COMPARED:]):
+            return False
         if call.system == earlier.system and (call.system or call.prompt == earlier.prompt):
+            if _are_alternatives(turn, (step, earlier), (later, call)):
+                return False
             return later.error is None or step.request is None or step.request.error is not None
-        if asking.get(jobs.role(call), step.start) < step.start and call.answer and jobs.form(call) == "prose":
+        has_asked = asking.get((jobs.role(call), call.any_model), step.start) < step.start
+        if has_asked and call.answer and jobs.form(call) == "prose":
             return True  # it was asked for through a tool, though its span is not below the tool's
         if not jobs.was_given(call, earlier.answer):
             return False
         if jobs.may_lead_on(earlier):
             return True
-        if jobs.may_only_remark(later, call):
+        if jobs.form(call) != "prose" or jobs.may_only_remark(later, call):
             return False
-        is_a_pipeline = bool(later.wrappers and step.wrappers) or later in gathering
+        if later in gathering or (call.prompt == question and jobs.holds(call.system or "", earlier.answer)):
+            return True
         has_the_question = jobs.was_given(call, question) and not jobs.follows(call, earlier)
-        return jobs.form(call) == "prose" and (is_a_pipeline or has_the_question)
+        return (bool(later.wrappers and step.wrappers) or has_the_question) and _is_a_writer((later, call), earlier)
 
     return [one for at, one in enumerate(calls) if not any(replaces(*later, *one) for later in calls[at + 1 :])]
+
+
+def _are_alternatives(turn: Turn, one: Called, other: Called) -> bool:
+    """Of two whole replies to the same messages the app may keep either, unless the first was checked and redone."""
+    (step, first), (later, second) = one, other
+    if first.prompt != second.prompt or len(first.inputs) != len(second.inputs) or first.answer == second.answer:
+        return False
+    if not (first.answer and second.answer) or step.error or first.finish not in (None, "stop"):
+        return False
+    readers = [called for called in turn.calls[-_MAX_COMPARED:] if jobs.was_given(called[1], first.answer)]
+    if any(jobs.was_given(call, second.answer) for reader, call in readers if reader.start > later.start):
+        return True
+    is_one_run = step.wrappers[-1:] == later.wrappers[-1:] and any(run.kind is RUN for run in step.wrappers[-1:])
+    return not (readers or is_one_run) and jobs.form(first) == "prose"
 
 
 def _not_failed(_: Turn, calls: list[Called]) -> list[Called]:
@@ -197,23 +259,27 @@ def _not_failed(_: Turn, calls: list[Called]) -> list[Called]:
     return [(step, call) for step, call in calls if (step.error is not None) == has_failed]
 
 
-def _last_of_a_run(_: Turn, calls: list[Called]) -> list[Called]:
-    """Of agents that one run calls in a row, the last has the last word."""
+def _last_of_a_run(turn: Turn, calls: list[Called]) -> list[Called]:
+    """Of agents that one run calls in a row, the last has the last word if it is a writer or was handed the user."""
     in_a_row = all(
         one.end <= other.start and one.wrappers[:1] == other.wrappers[:1] and one.wrappers != other.wrappers
         for (one, _), (other, _) in pairwise(calls)
     )
-    is_an_answer = jobs.form(calls[-1][1]) == "prose" and not jobs.may_only_remark(*calls[-1])
+    *before, last = calls
+    was_handed_off = any(
+        HAND_OFF.match(request.name)
+        for step, call in turn.calls
+        if step.wrappers == before[-1][0].wrappers
+        for request in call.requests
+    )
+    writes = all(_is_a_writer(last, one[1]) and not _may_be_an_aside(last, one, calls) for one in before)
+    is_an_answer = jobs.form(last[1]) == "prose" and (writes or (was_handed_off and not jobs.may_only_remark(*last)))
     return calls[-1:] if in_a_row and is_an_answer else calls
 
 
 def _in_the_conversation(_: Turn, calls: list[Called]) -> list[Called]:
-    def has_history(call: Call) -> bool:
-        replies = [said.text for said in call.inputs[: call.asked_at] if said.role == "assistant"]
-        return any(all(reply != other.answer for _, other in calls) for reply in replies)
-
     is_handed_on = any(jobs.was_given(later, one.answer) for (_, one), (_, later) in pairwise(calls))
-    return calls if is_handed_on else [called for called in calls if has_history(called[1])]
+    return calls if is_handed_on else [called for called in calls if _has_history(called[1], calls)]
 
 
 # Each rule, with why it passes a call over and why the last call left is the answer. Calls inside a tool, a retrieval

@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 from sidecar.read.dialects.functions import ANSWER_KEYS, texts_in
+from sidecar.read.dialects.words import model_size
 from sidecar.read.steps import Call, Step
 from sidecar.read.values import occurs, structure
 
@@ -42,6 +43,7 @@ _REVIEW = re.compile(
     r"(?<![a-z])(?:review(?:er)?|checker|fact.?check|verif(?:y|ier)|validator|judge|auditor|critique|point out)"
     r"(?![a-z])"
 )
+_WRITER = re.compile(r"(?:writer|editor|responder|synthesi[sz]er|answer)(?: agent)?$")
 _SENTENCES = re.compile(r"\s*(?:[^.\n]*[.\n]?){2}")
 _SENTENCE_END = re.compile(r"[.!?:\u3002\uff01\uff1f\u0964\u061f](?:\W|$)|[\u3002\uff01\uff1f]")
 _VERDICT = re.compile(
@@ -78,6 +80,28 @@ def may_only_remark(step: Step, call: Call) -> bool:
     opening = (call.system or "")[:_QUOTE].lower()
     is_a_reviewer = any(map(_REVIEW.search, (opening, *(_name(one) for one in step.wrappers[-1:] if one.agent))))
     return is_a_reviewer and not _ANSWERS.search((call.system or "")[:240].lower())
+
+
+def is_told_to_answer(step: Step, call: Call) -> bool:
+    names = (_name(one).replace("_", " ") for one in step.wrappers[-1:])
+    return any(map(_WRITER.match, names)) or _ANSWERS.search((call.system or "")[:240].lower()) is not None
+
+
+def is_smaller(call: Call, other: Call) -> bool:
+    """Apps give side jobs to cheaper models, though a cheap one may also reword an answer."""
+    return bool(call.any_model and other.any_model and model_size(call.any_model) < model_size(other.any_model))
+
+
+def checks(call: Call, earlier: Call) -> bool:
+    """Whether a smaller model was shown the earlier text, with a question about it for its instructions."""
+    is_asked = (call.system or "").rstrip().endswith(("?", "\uff1f", "\u061f"))
+    return is_asked and is_smaller(call, earlier) and was_given(call, earlier.answer)
+
+
+def may_reword(call: Call, earlier: Call) -> bool:
+    """Whether it was given the earlier text and nothing else, and wrote no more lines than that had."""
+    text = (earlier.answer or "").strip()
+    return (call.prompt or "").strip() == text and (call.answer or "").strip().count("\n") <= text.count("\n")
 
 
 def _name(step: Step) -> str:

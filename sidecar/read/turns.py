@@ -117,6 +117,8 @@ def _starts_a_turn(turn: Turn, step: Step, call: Call) -> bool:
         return not earlier.open and before.error is None and step.request is None
     if _is_the_apps(call.prompt, turn, step, call):
         return False
+    if _is_a_helper(turn, step, call):
+        return False
     alike = turn.roles.get(role(call))
     if _follows_an_answer(call, turn):
         is_new = step.request is None or (call.prompt.endswith(_QUESTION_MARKS) and call.prompt != earlier.prompt)
@@ -130,6 +132,22 @@ def _starts_a_turn(turn: Turn, step: Step, call: Call) -> bool:
         if call.system or jobs.is_from_one_template(call.prompt, alike.prompt):
             return not (alike.open and jobs.has_results(call, alike)) and not _is_a_loop(turn, step, call, alike)
     return not earlier.open and (step.request is None or _are_typed(call, earlier)) and not _builds_on(call, turn)
+
+
+def _is_a_helper(turn: Turn, step: Step, call: Call) -> bool:
+    """A model that is new to the turn works on it, if one span holds both. A user's next message goes the same way."""
+    before, earlier = turn.calls[-1]
+    if not (call.any_model and earlier.any_model) or step.parent is None or step.top_id != before.top_id:
+        return False
+    if any(call.any_model == one.any_model for _, one in turn.calls[-_MAX_OPENING:]):
+        return False
+    if _follows_an_answer(call, turn):
+        is_asked_for = not (call.system or (call.prompt or "").endswith(_QUESTION_MARKS))
+        return step.request is not None and is_asked_for and jobs.is_smaller(call, earlier)
+    is_templated = any(_TEMPLATE.search(one.prompt or "") for one in (call, earlier))
+    if call.system != earlier.system:
+        return role(call) not in turn.roles
+    return is_templated and not call.system and not jobs.is_from_one_template(call.prompt or "", earlier.prompt or "")
 
 
 def _is_the_apps(prompt: str, turn: Turn, step: Step, call: Call) -> bool:

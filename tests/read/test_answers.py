@@ -5,6 +5,7 @@ import tomllib
 
 import pytest
 from msgspec.structs import replace
+from opentelemetry.trace import use_span
 
 from exporters.golden import FORMATS
 from sidecar.checks.request import tool_schema
@@ -384,7 +385,7 @@ def test_a_selector_that_is_asked_before_each_speaker_starts_no_turn(app):
         app.call(f"Wer ist dran?\nuser: {Q}", "researcher", "")
         app.call(Q, NOTES, "Collect the facts.")
         app.call(f"Wer ist dran?\nuser: {Q}\nresearcher: {NOTES}", "writer", "")
-        app.call(NOTES, A, "You write.", before=[said("user", Q)])
+        app.call(NOTES, A, "Write the final reply.", before=[said("user", Q)])
     assert sure(app) == (Q, A)
 
 
@@ -442,7 +443,7 @@ def test_a_second_question_that_is_rewritten_with_the_history_is_a_turn(app):
 def test_a_graph_is_one_run_and_its_input_is_the_question(app):
     with app.span("graph", {"gen_ai.operation.name": "invoke_graph"}) as graph:
         graph.add_event("gen_ai.user.message", {"content": Q})
-        for name, text in (("desk", NOTES), ("guide", A)):
+        for name, text in (("desk", NOTES), ("writer", A)):
             with app.agent(name):
                 app.call(f"Context:\nUser Request: {Q}\n{OTHER * 3}", text, f"You are the {name}.")
     got = app.only()
@@ -477,3 +478,80 @@ def test_a_short_answer_is_never_replaced_by_the_notes_that_it_was_made_from(app
             app.call(f"{NOTES}\n{Q}", short)
         got = app.only()
         assert got.output == short or (got.unsure and returned is None)
+
+
+REMARK = "Die Auskunft stimmt mit dem Plan überein, und der Gast wirkt zufrieden."
+SHOWN = [A, f"Gast: {Q}\nTheke: {A}", f"{NOTES}\n---\n{A}"]
+
+
+@pytest.mark.parametrize("shown", SHOWN, ids=range(3))
+@pytest.mark.parametrize("model", ["gpt-4.1", "gpt-4.1-nano", "claude-haiku-4-5", "llama-3.1-8b"])
+@pytest.mark.parametrize("graph", [False, True])
+def test_prose_about_the_answer_is_never_judged_in_its_place(app, shown, model, graph):
+    with app.request(), app.function("graph") if graph else app.span("work"):
+        with app.agent("theke"):
+            app.call(Q, A, "Gib Auskunft.", model="gpt-4.1")
+        with app.agent("akte"):
+            app.call(shown, REMARK, "Halte es fest.", model=model)
+    assert app.only().unsure
+
+
+@pytest.mark.parametrize("answer", [A, "Um zehn", "Welchen Saal meinen Sie?", '{"wann": "um zehn Uhr"}'])
+def test_a_smaller_models_note_does_not_replace_an_answer_of_any_form(app, answer):
+    with app.request():
+        app.call(Q, answer, "Gib Auskunft.", model="gemini-2.5-pro")
+        app.call(f"Gast: {Q}\nTheke: {answer}", REMARK, "Halte es fest.", model="gemini-2.5-flash")
+    assert app.only().unsure
+
+
+def test_a_smaller_model_that_is_asked_about_the_answer_checks_it(app):
+    with app.request():
+        app.call(Q, A, "Gib Auskunft.", model="gpt-4o")
+        app.call(A, REMARK, "Stimmt das?", model="gpt-4o-mini")
+    assert sure(app) == (Q, A)
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_a_larger_model_writes_from_notes_unless_the_request_has_ended(app, late):
+    with app.span("main"):
+        with app.request() as request:
+            app.call(Q, NOTES, "Sammle Fakten.", model="gpt-4o-mini")
+            if not late:
+                app.call(f"{Q}\n{NOTES}", A, "Gib Auskunft.", model="gpt-4o")
+        if late:
+            with use_span(request):
+                app.call(f"{Q}\n{NOTES}", A, "Gib Auskunft.", model="gpt-4o")
+    got = app.only()
+    assert (got.output, got.unsure) == (NOTES if late else A, late)
+
+
+@pytest.mark.parametrize("compared", [False, True])
+def test_either_of_two_replies_to_the_same_messages_may_be_kept(app, compared):
+    with app.request():
+        app.call(Q, A)
+        app.call(Q, OTHER)
+        if compared:
+            app.call(f"{Q}\n1. {A}\n2. {OTHER}", "1", "Welche ist besser?")
+    assert app.only().unsure
+
+
+def test_a_call_of_another_model_under_the_same_root_is_no_turn(app):
+    with app.span("main"):
+        app.call(f"분류하세요: {Q}", "시간", "", model="nano")
+        app.call(f"짧게 답하세요.\n문의: {Q}", A, "", model="big")
+    assert app.only().output == A
+
+
+@pytest.mark.parametrize(("needs", "passes"), [(["shelf"], True), (["isbn"], False)])
+def test_a_sub_agents_tool_calls_are_the_turns_and_meet_its_own_declarations(app, needs, passes):
+    outer, inner = {"find": ["title"]}, {"find": needs}
+    with app.request():
+        app.call(Q, asks_for("find", title="Maps"), tools=outer)
+        with app.tool("find"), app.agent("stacks"):
+            app.call("Maps", asks_for("find", "c2", shelf=4), "You search.", inner)
+            app.step(app.tool("find", "c2", "There"))
+            app.call("Maps", NOTES, "You search.", inner)
+        app.call(Q, A, tools=outer)
+    got = app.only()
+    assert got.tool_calls == (ToolCall("find", {"title": "Maps"}, "done"), ToolCall("find", {"shelf": 4}, "There"))
+    assert (tool_schema(got, None) is True) == passes
