@@ -27,6 +27,9 @@ def test_shuffled_and_repeated_bodies_give_the_same_interactions(serve):
     assert server.metric("traces_dropped_total", reason="set_aside") == 0
     assert len(offline) > 200
     for wanted in offline:
-        [found] = server.http.get(f"/api/responses/{wanted['trace_id']}").json()["interactions"]
+        stored = server.http.get(f"/api/responses/{wanted['trace_id']}").json()["interactions"]
+        turns = [one for one in offline if one["trace_id"] == wanted["trace_id"]]
+        assert len(stored) == len(turns)
+        found = stored[turns.index(wanted)]
         assert [found[name] for name in FIELDS] == [wanted[name] for name in FIELDS]
         assert [call["name"] for call in found["tool_calls"]] == [call["name"] for call in wanted["tool_calls"]]

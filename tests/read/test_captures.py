@@ -14,8 +14,16 @@ from tests.support import captures
 READER = TraceReader(MappingSettings())
 # The span of the failed run was never sent, and only that one shows the question without "New task:" before it.
 KNOWN_MISSES = {"openinference-smolagents/http_500": ["input"]}
-# These list a sub-agent's own tool calls too, which we count as part of the tool that runs it.
-KNOWN_MISSES |= {"pydantic-ai-multi/delegation": ["tool_calls"], "vercel-ai-7-multi/subagent_tool": ["tool_calls"]}
+KNOWN_MISSES |= {
+    "logfire-openai-agents/session_quick_replies": ["finish_reason"],  # a streamed call's span has none
+    "strands-ts/swarm": ["finish_reason"],  # an answer that a tool delivers ends with "stop" for us
+    "mirascope/best_of_two": ["output", "model"],
+    "openllmetry-agno/output_model": ["output", "model"],
+}
+# Nothing in these says which text the user saw.
+GUESSES = {"mirascope/best_of_two", "openllmetry-agno/output_model", "ag2/fallback_crm_note"}
+GUESSES |= {"openinference-vercel/translate_around", "logfire-openai-agents/session_quick_replies"}
+SPLIT = "ax/flow"  # each of its nodes is marked as a server's request, and has no text
 
 
 def of(name):
@@ -28,12 +36,15 @@ def of(name):
 @pytest.mark.parametrize("scenario", captures.scenarios(), ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_every_fact_is_read_whatever_the_order(scenario):
     traces, expected = captures.traces(captures.bodies(scenario)), captures.expected(scenario)
+    name = f"{scenario.parent.name}/{scenario.name}"
     for want in expected["interactions"]:
         spans = traces[want["trace_id"]]
         reading = READER.read(want["trace_id"], spans)
-        (got,) = reading.interactions
-        assert captures.wrong_fields(got, want) == KNOWN_MISSES.get(f"{scenario.parent.name}/{scenario.name}", [])
-        assert reading.rooted and not got.unsure
+        *others, got = reading.interactions
+        assert len(others) == (name == SPLIT)
+        assert captures.wrong_fields(got, want) == KNOWN_MISSES.get(name, [])
+        assert reading.rooted and (name in GUESSES or not got.unsure)
+        assert got.unsure or "output" not in KNOWN_MISSES.get(name, ())
         assert tool_schema(got, None) in (True, None)
         assert (got.gap in (None, "hung_up")) == (got.output is not None or got.error is not None)
 
