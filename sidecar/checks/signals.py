@@ -71,7 +71,9 @@ def retrieval_match(interaction: Interaction, retrieved: Retrieved) -> float | N
         pairs = {part[at : at + 2] for part in _UNSPACED_MARKS.split(question) for at in range(len(part) - 1)}
         return sum(map(retrieved.lower.__contains__, pairs)) / len(pairs) if pairs else None
     stems = set(map(_stem(script), filterfalse(_FILLER.__contains__, words(question))))
-    return len(stems & retrieved.stems(script)) / len(stems) if stems else None
+    found = retrieved.stems(script)
+    # A word that is shorter than a stem keeps its ending, as in "day" and "days".
+    return sum(stem in found or stem + b"s" in found for stem in stems) / len(stems) if stems else None
 
 
 def _stem(script: str) -> "itemgetter[slice]":

@@ -19,10 +19,14 @@ KNOWN_MISSES |= {
     "strands-ts/swarm": ["finish_reason"],  # an answer that a tool delivers ends with "stop" for us
     "mirascope/best_of_two": ["output", "model"],
     "openllmetry-agno/output_model": ["output", "model"],
+    "langfuse-langgraph-js/draft_review_suggest": ["output", "model"],
+    "openinference-openai-js/guards_both_sides": ["output", "model"],
+    "langfuse-pydantic-ai/session_title": ["conversation_id"],  # the library's own id comes before the app's session
 }
 # Nothing in these says which text the user saw.
 GUESSES = {"mirascope/best_of_two", "openllmetry-agno/output_model", "ag2/fallback_crm_note"}
 GUESSES |= {"openinference-vercel/translate_around", "logfire-openai-agents/session_quick_replies"}
+GUESSES |= {"langfuse-langgraph-js/draft_review_suggest", "openinference-openai-js/guards_both_sides"}
 SPLIT = "ax/flow"  # each of its nodes is marked as a server's request, and has no text
 
 

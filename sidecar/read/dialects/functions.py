@@ -137,6 +137,8 @@ def documents(value: Any) -> list[str] | None:
 
 
 def document(hit: Any, depth: int = 0) -> str | None:
+    if type(hit) is str and hit.startswith('{"node":'):  # each hit was made JSON by itself
+        hit = parsed(hit)
     if type(hit) is dict and depth < _MAX_UNWRAPPING:
         hit = hit.get("content") or first(hit, *_DOCUMENT_TEXTS, "kwargs", "node", "payload", "metadata")
         if type(hit) is dict:

@@ -22,6 +22,8 @@ def read(step: Step) -> None:
     else:
         if entity == "tool" and step.kind is not RETRIEVAL:
             step.kind, step.name = TOOL, step.name or as_label(attributes.get("traceloop.entity.name"))
+        elif step.span.name.endswith("Retriever.task"):
+            step.kind = RETRIEVAL
         elif step.kind is OTHER:
             step.kind = CHAIN
         step.input = attributes.get("traceloop.entity.input", step.input)

@@ -88,7 +88,9 @@ def read_response(call: Call, value: Any) -> None:
         replies = first(body, "choices", "generations", "candidates", "output")
         if type(replies) is list and replies and "output" not in body:
             body = replies[0][:1] if type(replies[0]) is list else replies[:1]
-        elif type(replies) in (list, dict) and body.keys() & {"usage", "id", "object", "stopReason"}:
+        elif type(replies) in (list, dict) and (
+            body.keys() & {"usage", "id", "object", "stopReason"} or _are_output_items(replies)
+        ):
             body = replies or {"role": "assistant"}
         elif not _is_reply(body):
             # An answer that is itself JSON, recorded bare.
@@ -102,6 +104,11 @@ def _printed_reply(text: str) -> Attributes | None:
     if reply and (said := first(reply, "text", "content")) is not None:
         return {"role": "assistant"} | reply | {"content": said}
     return reply
+
+
+def _are_output_items(items: Any) -> bool:
+    """A library may trim a reply to its list of messages and calls, which no answer in JSON looks like."""
+    return any(type(item) is dict and (item.get("role") == "assistant" or "call_id" in item) for item in items)
 
 
 def _is_reply(item: Attributes) -> bool:
