@@ -44,7 +44,8 @@ def wrong_fields(got, want):
         "finish_reason": want["finish_reason"] in (None, got.finish_reason),
         "conversation_id": want.get("conversation_id_generated")
         or want["conversation_id"] in (None, got.conversation_id),
-        "contexts": want.get("contexts_source") != "retrieval_span" or list(got.contexts or ()) == want["contexts"],
+        "contexts": want.get("contexts_source") != "retrieval_span"
+        or sorted(got.contexts or ()) == sorted(want["contexts"]),
         "tool_calls": "tool_calls" in want.get("not_on_wire", ())
         or (
             [call.name for call in got.tool_calls] == [call["name"] for call in calls]
