@@ -12,8 +12,12 @@ from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from sidecar.config.mapping import MappingSettings
+from sidecar.read.traces import TraceReader
+from tests.support import captures
 from tests.support.traces import chat_attributes
 
+_READER = TraceReader(MappingSettings())
 CAPTURES = Path(__file__).parents[1] / "fixtures" / "traces"
 MARK = bytes.fromhex("feedfacecafebeef")
 
@@ -108,10 +112,23 @@ def _rewrite(message, swaps):
                 _rewrite(item, swaps)
 
 
-def from_capture(producer, corpus, traces):
+def typical_capture(producer):
+    """One request with an answer that counts, or None if the set-up has none that can be rewritten."""
+
+    def fits(folder):
+        [first, *more] = json.loads((folder / "expected.json").read_bytes())["interactions"]
+        if more or first["output"] is None or any(folder.glob("*.logs.json")):
+            return False
+        spans = captures.traces(captures.bodies(folder))[first["trace_id"]]
+        return [one.judgeable for one in _READER.read(first["trace_id"], spans).interactions] == [True]
+
+    fitting = list(filter(fits, sorted(producer.iterdir())))
+    words = ("rag", "chat", "stream", "tools", "")
+    return next((path for word in words for path in fitting if word in path.name), None)
+
+
+def from_capture(folder, corpus, traces):
     """A real capture, many times over, with the benchmark's text in place of its own."""
-    scenarios = sorted((CAPTURES / producer).iterdir())
-    folder = next(path for word in ("rag", "chat", "stream", "tools", "") for path in scenarios if word in path.name)
     wanted = json.loads((folder / "expected.json").read_bytes())["interactions"][0]
     merged = {}
     for _ in range(traces):

@@ -16,7 +16,7 @@ from pathlib import Path
 import grpc
 
 from tests.bench import peers
-from tests.bench.bodies import CAPTURES, agent_trace, as_json, batch, from_capture, stamp
+from tests.bench.bodies import CAPTURES, agent_trace, as_json, batch, from_capture, stamp, typical_capture
 from tests.bench.corpus import Corpus
 from tests.bench.rig import cpu_of, cpu_seconds, mebibytes, paced, post, row, settle, sidecar
 from tests.support.llm import ScriptedLLM
@@ -81,8 +81,8 @@ def paths(options):
         measure("OTLP/HTTP, JSON", server, [as_json(body) for body in bodies], 1280, 6)
         measure("OTLP/gRPC", server, bodies, 1280, 6, send=lambda body: export(body.data))
         for folder in sorted(path for path in CAPTURES.iterdir() if path.is_dir()):
-            if not folder.name.endswith(("-default", "-hidden")):  # those send no content
-                measure(folder.name, server, from_capture(folder.name, Corpus(options.seed), 128), 128, 25)
+            if scenario := typical_capture(folder):
+                measure(folder.name, server, from_capture(scenario, Corpus(options.seed), 128), 128, 10)
     best = min(per_kb for _, per_kb in results.values())
     for name, (micros, per_kb) in results.items():
         row(name, f"{per_kb:5.1f} µs a kB ({per_kb / best:.1f} times the best); {micros:.0f} µs a trace")
