@@ -1,5 +1,6 @@
 """Runs a real sidecar under load, and reads what the operating system charged it."""
 
+import re
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -45,10 +46,16 @@ def post(http, body, **headers):
     response.raise_for_status()
 
 
+def counted(server):
+    """An unsure answer costs as much as any other, but is not among the responses."""
+    series = r'^llm_quality_(?:responses_total|interactions_dropped_total(?=.*"unsure")){.*} (\S+)$'
+    return sum(map(float, re.findall(series, server.http.get("/metrics").text, re.MULTILINE)))
+
+
 def settle(server, responses):
     """Until the work shows in /metrics. The scrapes are charged too, so they are few."""
     deadline = time.monotonic() + 600
-    while (server.metric("responses_total") or 0) < responses:
+    while counted(server) < responses:
         assert time.monotonic() < deadline, server.http.get("/api/status").text
         time.sleep(0.5)
 
@@ -56,7 +63,7 @@ def settle(server, responses):
 def cpu_of(server, bodies, traces, *, send=None, senders=1, also=()):
     """CPU seconds from the first request until every trace is counted."""
     pids = (server.process.pid, *also)
-    done = server.metric("responses_total") or 0
+    done = counted(server)
     before = sum(map(cpu_seconds, pids))
     with ThreadPoolExecutor(senders) as pool:
         list(pool.map(send or (lambda body: post(server.http, body)), bodies))
