@@ -7,9 +7,9 @@ from itertools import islice
 from sidecar.checks.finding import CheckResult, Finding
 from sidecar.checks.options import CheckSetup
 from sidecar.checks.subject import Subject
-from sidecar.checks.words import lowered
 from sidecar.masking.finder import PLACEHOLDER, identity
 from sidecar.masking.patterns import compile_pattern, utf8
+from sidecar.model.text import lowered
 
 _NOUNS = {
     "email": "an email address",

@@ -3,9 +3,10 @@
 import re
 from bisect import bisect_right
 
-from sidecar.checks.words import lowered, main_script, words
+from sidecar.checks.words import main_script, words
 from sidecar.masking.finder import Finder, unescaped
 from sidecar.model.interaction import Interaction
+from sidecar.model.text import lowered
 
 _CODE = re.compile(r"```(?s:.*?)(?:```|\Z)|`[^`\n]+`")
 _SAMPLE_CHARS = 1000

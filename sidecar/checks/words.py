@@ -29,11 +29,6 @@ _NO_SCRIPT = bytes(block for block in range(256) if _SCRIPT_OF_BLOCK[block] == 2
 UNSPACED = frozenset({"Chinese", "Japanese", "Korean", "Thai or Lao", "Khmer"})  # Korean joins particles to words
 
 
-def lowered(text: str) -> str:
-    """Lower case with every character in its place."""
-    return text.replace("İ", "I").lower()
-
-
 def words(lower: str) -> list[bytes]:
     if not lower.isascii():
         for mark in _MARKS:

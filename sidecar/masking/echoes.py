@@ -11,6 +11,7 @@ from sidecar.masking.finder import View, identity, unescaped
 from sidecar.masking.labels import NUMBERS, listed
 from sidecar.masking.rules import Found
 from sidecar.model.interaction import Message
+from sidecar.model.text import letters, lowered
 
 _WORD = re.compile(rf"[{forms.UNSPACED}]|[^\W_{forms.UNSPACED}]+")
 _LETTER = re.compile(rf"[^\W_{forms.UNSPACED}]")
@@ -22,14 +23,6 @@ _FEW = 50  # values; with more, a search for each costs more than a look at each
 _MAX_CHARS = 300
 _MAX_MESSAGES = 50_000
 _MAX_PLACES = 200  # in one message
-
-
-def letters(value: str) -> str:
-    return "".join(filter(str.isalnum, value.lower()))
-
-
-def _lower(text: str) -> str:
-    return text.replace("İ", "I").lower()  # the one letter that would grow
 
 
 def spellings(kind: str, value: str) -> list[str]:
@@ -49,8 +42,8 @@ def spellings(kind: str, value: str) -> list[str]:
 def runs_of_words(text: str, lengths: Collection[int]) -> Iterator[tuple[int, int, str]]:
     """Each run of whole words that has one of these numbers of letters, with its `letters`."""
     words = list(_WORD.finditer(text))
-    lowered = [letters(word[0]) for word in words]
-    joined, edges = "".join(lowered), list(accumulate(map(len, lowered), initial=0))
+    plain = [letters(word[0]) for word in words]
+    joined, edges = "".join(plain), list(accumulate(map(len, plain), initial=0))
     ends = {edge: word.end() for edge, word in zip(edges[1:], words, strict=True)}
     for word, edge in zip(words, edges, strict=False):
         for length in lengths:
@@ -94,7 +87,7 @@ class Echoes:
         key = kind, identity(kind, value)
         for spelling in spellings(kind, value):
             self._spelt.add(spelling)
-            self._sought.setdefault(spelling if kind == "secret" else _lower(spelling), kind)
+            self._sought.setdefault(spelling if kind == "secret" else lowered(spelling), kind)
             if (plain := letters(spelling)) and (spelling is value or plain not in self.whole):
                 self.whole[plain] = key
                 self.spellings.setdefault(key, []).append(plain)
@@ -113,7 +106,7 @@ class Echoes:
         return view.placed(found + list(self._in_other_forms(text)) if self._by_form else found)
 
     def _by_search(self, text: str) -> Iterator[Found]:
-        lower = _lower(text)
+        lower = lowered(text)
         for sought, kind in self._sought.items():
             within, end = text if kind == "secret" else lower, 0
             while (start := within.find(sought, end)) >= 0:

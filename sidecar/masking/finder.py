@@ -13,6 +13,7 @@ from sidecar.masking.labels import NUMBERS, PERSONAL
 from sidecar.masking.patterns import Pattern, PatternSet, compile_pattern, user_pattern, utf8
 from sidecar.masking.rules import REFERENCE, RULES, UNIT, Found, Rule, compact
 from sidecar.model.errors import UserError
+from sidecar.model.text import letters
 
 PLACEHOLDER = re.compile(
     r"\[(?:SECRET|CARD|BANK|NATIONAL_ID|EMAIL|PHONE|NAME|ADDRESS|BIRTH_DATE|IP|MASKED_[A-Z0-9_]{1,40})_\d{1,9}\]"
@@ -53,7 +54,7 @@ def identity(kind: str, value: str) -> str:
         return (plain[-9:] if kind == "phone" else plain) or value  # with or without its country code
     if kind in ("email", "ip"):
         return value.lower().replace("%40", "@")
-    return (kind == "birth_date" and forms.day_of(value)) or "".join(filter(str.isalnum, value.lower()))
+    return (kind == "birth_date" and forms.day_of(value)) or letters(value)
 
 
 def _character(escape: re.Match[str]) -> str:

@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from hashlib import blake2b
 
-from sidecar.masking.echoes import Echoes, letters, runs_of_words, without_plain_words
+from sidecar.masking.echoes import Echoes, runs_of_words, without_plain_words
 from sidecar.masking.finder import PLACEHOLDER, Finder, View, identity, merged, unescaped
 from sidecar.masking.forms import DATE
 from sidecar.masking.labels import NUMBERS, PERSONAL
 from sidecar.masking.patterns import utf8
 from sidecar.masking.rules import Found
+from sidecar.model.text import letters
 
 # From the fingerprint of a value to its placeholder. A fingerprint has 24 bits of a keyed hash: enough to tell the
 # values of one case apart, and too few to single out a card or a phone number.

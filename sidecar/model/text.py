@@ -45,3 +45,13 @@ def without_lone_surrogates(document: str) -> str:
 def by_word(words: dict[T, str]) -> dict[str, T]:
     """Turn a table from each meaning to its words into one from each word to its meaning."""
     return {word: meaning for meaning, listed in words.items() for word in listed.split()}
+
+
+def lowered(text: str) -> str:
+    """Lower case with every character in its place."""
+    return text.replace("İ", "I").lower()
+
+
+def letters(text: str) -> str:
+    """Its letters and digits, in lower case."""
+    return "".join(filter(str.isalnum, text.lower()))

@@ -8,7 +8,7 @@ from itertools import pairwise
 from statistics import fmean
 
 from sidecar.model.calibration import JudgeConfusion, LengthBias, Rate, RocPoint
-from sidecar.stats.intervals import Z, wilson_lower
+from sidecar.stats.intervals import Z, share_interval
 
 _LOWEST, _HIGHEST = 1.0, 5.0
 _BIAS_CASES = 30
@@ -19,8 +19,8 @@ def rate(count: int, of: int) -> Rate | None:
     """With Wilson's interval."""
     if not of:
         return None
-    share = count / of
-    return Rate(share, wilson_lower(share, of), 1 - wilson_lower(1 - share, of), count, of)
+    interval = share_interval(count, of)
+    return Rate(count / of, interval.lower, interval.upper, count, of)
 
 
 def confusion(bad: Sequence[float], good: Sequence[float], threshold: float) -> JudgeConfusion:
