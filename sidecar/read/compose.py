@@ -2,6 +2,7 @@
 
 from sidecar.model.explanation import AnswerCandidate, Explanation
 from sidecar.model.interaction import Gap, Interaction, Message
+from sidecar.model.lockstep import Phases
 from sidecar.model.text import clean
 from sidecar.model.times import DAY
 from sidecar.read import content, explain, jobs, labels, sources
@@ -39,16 +40,19 @@ class _Texts:
         return clean(text) if "\0" in text else text
 
 
-def compose(trace_id: str, turn: Turn, choice: AnswerChoice, mapping: SpanMapping) -> Interaction:
+def compose(trace_id: str, turn: Turn, choice: AnswerChoice, mapping: SpanMapping) -> Phases[Interaction]:
+    yield
     step, call = turn.calls[choice.at]
     above = labels.ancestors(step)
     attributes = labels.attributes_of(step, above, turn.steps)
     facts, own = facts_of(attributes), mapping.fields(attributes)
     texts, resource = _Texts(), step.span.resource
 
+    yield
     contexts, lost = content.contexts(turn, step, call)
     if "contexts" in own:
         contexts, lost = documents(own["contexts"]), False
+    yield
     question = as_text(own["input"]) if "input" in own else content.question(turn, step, call, contexts)
     pasted = sources.pasted(call.system, call.prompt) if contexts is None and not lost else None
     if pasted:
@@ -58,6 +62,7 @@ def compose(trace_id: str, turn: Turn, choice: AnswerChoice, mapping: SpanMappin
     asked_in, asked = (step, "settings") if "input" in own else _where_asked(turn, step, question)
     prompt, history = _as_asked(call, question)
 
+    yield
     outermost, turn.wrapper = turn.wrapper, wrapper_of_answer(turn, step, call)
 
     steps, expects_json, schema = turn.steps, False, None
@@ -93,8 +98,11 @@ def compose(trace_id: str, turn: Turn, choice: AnswerChoice, mapping: SpanMappin
         answer, gap = None, "open_tool_call" if is_open or is_running else "cut_telemetry" if is_cut else "not_captured"
     finish = call.finish or (langchain.finish_nearby(turn.steps, step) if answer is not None else None)
     writer = (_writer(turn, answer) if is_open and answer else None) or call
+
+    yield
     used = tool_use(turn.calls[: choice.at + 1], steps)
 
+    yield
     listed, steps_cut = explain.listed(turn, choice, used.unspanned)
     how_read = Explanation(
         explain.trace_steps(listed, step, choice),
@@ -106,11 +114,16 @@ def compose(trace_id: str, turn: Turn, choice: AnswerChoice, mapping: SpanMappin
         library_of(step) if gap == "not_captured" else "",
         _candidates(turn, choice, listed) if choice.candidates else (),
     )
+
+    yield
+    cost = cost_of(turn.calls, turn.steps)
     start, end = _extent(turn, step, above)
     # A call that continues a response kept by the provider repeats nothing of it.
     system = call.system if call.asked_at >= 0 else call.system or turn.calls[0][1].system
     system = as_text(own["system_prompt"]) if "system_prompt" in own else system
     input_tokens, output_tokens = _tokens(turn)
+
+    yield
     seen = Interaction(
         trace_id=trace_id,
         span_id=step.span.span_id,
@@ -146,7 +159,7 @@ def compose(trace_id: str, turn: Turn, choice: AnswerChoice, mapping: SpanMappin
         output_tokens=output_tokens,
         started_at=start / 1e9,
         ended_at=end / 1e9,
-        cost=cost_of(turn.calls, turn.steps),
+        cost=cost,
         unsure=bool(choice.candidates) and error is None and gap != "open_tool_call",
         how_read=how_read,
     )

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from sidecar.config.mapping import MappingSettings
 from sidecar.model.interaction import OWN_PROMPT, OWN_TRAFFIC, Interaction
+from sidecar.model.lockstep import Phases, alone
 from sidecar.model.spans import Span, TraceProgress
 from sidecar.read import jobs, outcomes, tree, turns
 from sidecar.read.answers import AnswerChoice, choose
@@ -39,9 +40,12 @@ class TraceReader:
         self._mapping = SpanMapping(mapping)
 
     def read(self, trace_id: str, spans: Sequence[Span]) -> Reading:
+        return alone(self.phases(trace_id, spans))
+
+    def phases(self, trace_id: str, spans: Sequence[Span]) -> Phases[Reading]:
         """Pure. Neither the order of `spans` nor repeats among them make a difference."""
         mapping = self._mapping
-        steps = tree.build(spans)
+        steps = yield from tree.build(spans)
         rooted = tree.is_rooted(steps)
         for span in spans:
             if OWN_TRAFFIC in span.attributes or OWN_TRAFFIC in span.resource:
@@ -51,6 +55,7 @@ class TraceReader:
         everything = steps
         if mapping.is_excluded:
             steps = tree.without(steps, mapping.is_excluded)
+        yield
         recorded = tree.model_calls(steps)
         if not recorded:
             return Reading([], rooted, "excluded" if any(step.call for step in everything) else "no_model_call")
@@ -58,10 +63,13 @@ class TraceReader:
         if not calls:
             return Reading([], rooted, "own_traffic")
         outcomes.complete(steps, calls)
+        yield
         found = self._answers(steps, calls)
         # The root would say whether this was only a first step, such as a rewritten question.
         may_go_on = not rooted and any(_may_go_on(turn, choice) for turn, choice in found[-1:])
-        interactions = [compose(trace_id, turn, choice, mapping) for turn, choice in found]
+        interactions = []
+        for turn, choice in found:
+            interactions.append((yield from compose(trace_id, turn, choice, mapping)))
         if len(interactions) > 1:
             # Log records that stand in for calls can share the id of the span that they were written in.
             interactions = sorted({one.span_id: one for one in interactions}.values(), key=lambda one: one.started_at)

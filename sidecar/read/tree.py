@@ -5,6 +5,7 @@ from operator import attrgetter
 
 import msgspec
 
+from sidecar.model.lockstep import Phases
 from sidecar.model.spans import CONSUMER, SERVER, Event, Span
 from sidecar.model.text import clean
 from sidecar.read.dialects.registry import interpret, interpret_unknown, is_marked_root, is_moment
@@ -20,7 +21,7 @@ _encode = msgspec.msgpack.Encoder().encode
 _order = attrgetter("start", "end", "span.span_id")
 
 
-def build(spans: Sequence[Span]) -> list[Step]:
+def build(spans: Sequence[Span]) -> Phases[list[Step]]:
     """The steps in order of start. Neither the order of `spans` nor repeats among them make a difference."""
     steps: dict[str, Step] = {}
     logs: list[Span] = []
@@ -34,12 +35,14 @@ def build(spans: Sequence[Span]) -> list[Step]:
     ordered = sorted(steps.values(), key=_order)
     room, unknown, calls = _MAX_MESSAGES, [], []
     for step in reversed(ordered):
+        yield
         if not interpret(step):
             unknown.append(step)
         elif step.call is not None:
             calls.append(step)
             if (room := room - len(step.call.inputs) - len(step.call.outputs)) < 0:
                 step.call.shorten(8)
+    yield
     if unknown:
         interpret_unknown(unknown, steps, bool(calls))
     _link_all(ordered, steps)

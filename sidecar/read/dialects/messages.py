@@ -75,7 +75,7 @@ def message(item: Attributes, role: str) -> ChatMessage:
             text = part.get("content") if part.get("type") == "text" else None
         if type(text) is str and text and text[0] not in _UNPLAIN:
             finish = item.get("finish_reason")
-            return ChatMessage(named, text, finish_reason=finish and as_label(finish))
+            return ChatMessage(named, text, finish_reason=None if finish is None else as_label(finish))
     elif len(item) == 2 and item.get("type") == "text":  # a part alone, as in the system instructions
         text = item.get("content")
         if type(text) is str and text and text[0] not in _UNPLAIN:
