@@ -1,12 +1,14 @@
 """Gathers spooled frames by trace, and says when a trace should be looked at and closed."""
 
 import heapq
+import math
 import shutil
 import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+
+from msgspec import Struct
 
 from sidecar.config.service import IngestSettings
 from sidecar.model.spans import TraceProgress
@@ -21,19 +23,21 @@ class BacklogError(Exception):
     """The spool is at its limit."""
 
 
-@dataclass(slots=True, eq=False)
-class _Pending:
-    first_at: float
+class _Pending(Struct, eq=False, gc=False):
+    closes_by: float  # a trace that is never quiet is closed all the same
     last_at: float
     due: float
-    queued_for: float = float("inf")  # its live entry in the heap
-    frames: list[Frame] = field(default_factory=list)
+    queued_for: float = math.inf  # its live entry in the heap
+    frames: list[Frame] = []
     spans: int = 0
     bytes: int = 0
+    is_too_large: bool = False
+
+    def deadline(self, quiet: float) -> float:
+        return self.last_at if self.is_too_large else min(self.last_at + quiet, self.closes_by)
 
 
-@dataclass(slots=True)
-class Trace:
+class Trace(Struct, eq=False, gc=False):
     """The frames that a trace had when it was taken. Later ones start it anew."""
 
     id: str
@@ -97,7 +101,7 @@ class Assembler:
                 pending = self._pending.get(trace_id)
                 if pending is None or pending.queued_for != queued_for:
                     continue
-                pending.queued_for = float("inf")
+                pending.queued_for = math.inf
                 if pending.due > now:
                     self._schedule(trace_id, pending, pending.due)
                 else:
@@ -115,7 +119,7 @@ class Assembler:
                     break
             return taken
 
-    def ids(self, due_after: float = float("-inf")) -> list[str]:
+    def ids(self, due_after: float = -math.inf) -> list[str]:
         with self._lock:
             return [trace_id for trace_id, pending in self._pending.items() if pending.due > due_after]
 
@@ -129,7 +133,7 @@ class Assembler:
         with self._lock:
             pending = self._pending[trace.id]
             grew = len(pending.frames) > len(trace.frames)
-            due = self._deadline(pending, self._quiet["whole" if grew else progress])
+            due = pending.deadline(self._quiet["whole" if grew else progress])
             if trace.forced or due <= now:
                 return False
             if not grew:
@@ -140,13 +144,13 @@ class Assembler:
     def release(self, traces: Iterable[Trace], now: float) -> None:
         """These are in the store."""
         with self._lock:
+            stored = []
             for trace in traces:
+                stored += trace.frames
                 self._waiting.pop(trace.id, None)
-                later = self._pending.pop(trace.id).frames[len(trace.frames) :]
-                for frame in trace.frames:
-                    self.spool.release(frame)
-                if later:
+                if later := self._pending.pop(trace.id).frames[len(trace.frames) :]:
                     self._gather(later, now)
+            self.spool.release(stored)
 
     def retry(self, traces: Iterable[Trace], now: float) -> None:
         """These were taken, but could not be stored."""
@@ -174,26 +178,22 @@ class Assembler:
         return self.fullness >= _CROWDED and dead >= sum(frame.size for frame in oldest.live)
 
     def _gather(self, frames: Iterable[Frame], now: float) -> None:
+        settle, closes_by = self._settings.settle_seconds, now + 2 * self._settings.max_wait_seconds
         for frame in frames:
             pending = self._pending.get(frame.trace_id)
             if pending is None:
-                pending = self._pending[frame.trace_id] = _Pending(now, now, now)
+                pending = self._pending[frame.trace_id] = _Pending(closes_by, now, now)
             else:
                 self._waiting.pop(frame.trace_id, None)
             pending.frames.append(frame)
             pending.spans += frame.spans
             pending.bytes += frame.size
             pending.last_at = now
-            self._schedule(frame.trace_id, pending, self._deadline(pending, self._settings.settle_seconds))
+            pending.is_too_large = self._too_large(pending.spans, pending.bytes)
+            self._schedule(frame.trace_id, pending, pending.deadline(settle))
 
     def _too_large(self, spans: int, size: int) -> bool:
         return spans > self._settings.max_spans_per_trace or size > self._max_trace_bytes
-
-    def _deadline(self, pending: _Pending, quiet: float) -> float:
-        if self._too_large(pending.spans, pending.bytes):
-            return pending.last_at
-        # A trace that is never quiet is closed all the same.
-        return min(pending.last_at + quiet, pending.first_at + 2 * self._settings.max_wait_seconds)
 
     def _schedule(self, trace_id: str, pending: _Pending, due: float) -> None:
         pending.due = due

@@ -2,7 +2,7 @@
 
 A frame is the part of one request that belongs to one trace. Files are deleted oldest first, so after a crash what is
 left of a stored trace is its last frames, which the store knows for late ones. The caller serialises all calls but
-`Segment.sync` and `Frame.read`.
+`Segment.sync` and those that read.
 
 Each frame has a checksum, so after damage the next whole frame can be found. In format 2 it covers the header too.
 """
@@ -14,11 +14,12 @@ import re
 import struct
 import zlib
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ _SUFFIX = ".v2"
 _USUAL_SPAN_BYTES = 500
 _SEGMENT_BYTES = 8 << 20
 _RESERVE_BYTES = 64 << 20
+_place = attrgetter("segment.name", "offset")
 
 
 def reserve(volume_bytes: int) -> int:
@@ -37,7 +39,7 @@ def reserve(volume_bytes: int) -> int:
     return min(_RESERVE_BYTES, volume_bytes // 4)
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True, order=True, gc=False):
     trace_id: str
     spans: int
     payload: bytes
@@ -46,7 +48,7 @@ class Entry(NamedTuple):
 
 class Segment:
     def __init__(self, path: Path, now: float) -> None:
-        self.path = path
+        self.path, self.name = path, path.name
         # Closed when the last reference goes, so that a sync in another thread never meets a closed file.
         self.file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=0)
         self.size = path.stat().st_size
@@ -61,8 +63,7 @@ class Segment:
             self.file.close()
 
 
-@dataclass(slots=True, eq=False)
-class Frame:
+class Frame(Struct, eq=False):
     trace_id: str
     spans: int
     segment: Segment
@@ -73,10 +74,30 @@ class Frame:
     def read(self) -> bytes:
         return os.pread(self.segment.file.fileno(), self.size, self.offset)
 
-    def read_checked(self) -> bytes | None:
-        """None if it was damaged while it waited."""
-        payload = self.read()
-        return payload if zlib.crc32(payload) == self.checksum else None
+
+def read_checked(frames: Iterable[Frame]) -> dict[Frame, bytes]:
+    """Their payloads, without those that were damaged while they waited."""
+    payloads = {}
+    for run in _runs(frames):
+        start = run[0].offset
+        data = os.pread(run[0].segment.file.fileno(), run[-1].offset + run[-1].size - start, start)
+        for frame in run:
+            at = frame.offset - start
+            if zlib.crc32(payload := data[at : at + frame.size]) == frame.checksum:
+                payloads[frame] = payload
+    return payloads
+
+
+def _runs(frames: Iterable[Frame]) -> list[list[Frame]]:
+    """Frames that lie side by side, as those of one request do, so that one system call serves them all."""
+    runs: list[list[Frame]] = []
+    segment, end = None, 0
+    for frame in sorted(frames, key=_place):
+        if frame.segment is not segment or frame.offset != end + _HEADER.size:
+            runs.append([])
+        runs[-1].append(frame)
+        segment, end = frame.segment, frame.offset + frame.size
+    return runs
 
 
 def _frame_at(segment: Segment, data: bytes, start: int) -> Frame | None:
@@ -127,7 +148,9 @@ class Spool:
                     start = frame.offset + frame.size
                     if frame.spans:
                         spans += frame.spans
-                        yield self._hold(frame)
+                        segment.live.add(frame)
+                        self.live_bytes += _HEADER.size + frame.size
+                        yield frame
                 else:
                     gaps.append((segment.path, start, (end := _next_frame(segment, data, start + 1)) - start))
                     start = end
@@ -146,12 +169,13 @@ class Spool:
         if segment is None or segment.size >= _SEGMENT_BYTES:
             segment = self._open(now)
         frames, parts, offset = [], [], segment.size
-        for trace_id, spans, payload, known in entries:
-            checksum = zlib.crc32(payload) if known is None else known
-            fields = _FIELDS.pack(len(payload), spans, bytes.fromhex(trace_id))
+        for entry in entries:
+            payload, size = entry.payload, len(entry.payload)
+            checksum = zlib.crc32(payload) if entry.checksum is None else entry.checksum
+            fields = _FIELDS.pack(size, entry.spans, bytes.fromhex(entry.trace_id))
             parts += [fields, (checksum ^ zlib.crc32(fields)).to_bytes(4, "little"), payload]
-            frames.append(Frame(trace_id, spans, segment, offset + _HEADER.size, len(payload), checksum))
-            offset += _HEADER.size + len(payload)
+            offset += _HEADER.size + size
+            frames.append(Frame(entry.trace_id, entry.spans, segment, offset - size, size, checksum))
         data = b"".join(parts)
         try:
             if os.pwrite(segment.file.fileno(), data, segment.size) < len(data):
@@ -162,18 +186,24 @@ class Spool:
             raise
         segment.size = offset
         self.bytes += len(data)
-        return [self._hold(frame) for frame in frames]
+        self.live_bytes += len(data)
+        segment.live.update(frames)
+        return frames
 
-    def release(self, frame: Frame) -> None:
-        """Wipe a frame, so that its raw text is gone and a restart does not read it again."""
-        with suppress(OSError):  # then it goes with its file
-            wiped = _HEADER.pack(frame.size, 0, b"", 0) + bytes(frame.size)
-            os.pwrite(frame.segment.file.fileno(), wiped, frame.offset - _HEADER.size)
-        self._let_go(frame)
+    def release(self, frames: Iterable[Frame]) -> None:
+        """Wipe frames, so that their raw text is gone and a restart does not read them again."""
+        for run in _runs(frames):
+            start = run[0].offset
+            wiped = bytearray(_HEADER.size + run[-1].offset + run[-1].size - start)
+            for frame in run:
+                _HEADER.pack_into(wiped, frame.offset - start, frame.size, 0, b"", 0)
+            with suppress(OSError):  # then they go with their file
+                os.pwrite(run[0].segment.file.fileno(), wiped, start - _HEADER.size)
+            self._let_go(run)
 
-    def _let_go(self, frame: Frame) -> None:
-        frame.segment.live.remove(frame)
-        self.live_bytes -= _HEADER.size + frame.size
+    def _let_go(self, run: list[Frame]) -> None:
+        run[0].segment.live.difference_update(run)
+        self.live_bytes -= _HEADER.size + run[-1].offset + run[-1].size - run[0].offset
 
     def seal(self) -> None:
         """Later frames go to a new file."""
@@ -186,8 +216,7 @@ class Spool:
             self.seal()
         if frames := sorted(oldest.live, key=lambda frame: frame.offset):
             copies = self.append([Entry(f.trace_id, f.spans, f.read(), f.checksum) for f in frames], now)
-            for copy in copies:
-                self._let_go(copy)
+            self._let_go(copies)
             copies[0].segment.sync()
             for frame, copy in zip(frames, copies, strict=True):
                 frame.segment, frame.offset = copy.segment, copy.offset
@@ -195,11 +224,6 @@ class Spool:
             oldest.live.clear()
         oldest.path.unlink(missing_ok=True)
         self.bytes -= self.segments.popleft().size
-
-    def _hold(self, frame: Frame) -> Frame:
-        frame.segment.live.add(frame)
-        self.live_bytes += _HEADER.size + frame.size
-        return frame
 
     def _open(self, now: float) -> Segment:
         self._number += 1

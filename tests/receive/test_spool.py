@@ -3,8 +3,9 @@ import struct
 import zlib
 
 import pytest
+from msgspec.structs import astuple
 
-from sidecar.receive.spool import Entry, Spool
+from sidecar.receive.spool import Entry, Spool, read_checked
 
 
 def entry(number, size=20):
@@ -40,11 +41,10 @@ def write_spool(folder, version, entries, wiped):
     if version == 2:
         spool = Spool(folder, 0)
         frames = spool.append(entries, 0)
-        for number in wiped:
-            spool.release(frames[number])
+        spool.release(frames[number] for number in wiped)
         return frames[0].segment.path, [(f.offset - 28, f.offset + f.size) for f in frames]
     data, places = b"", []
-    for number, (trace_id, spans, payload, _) in enumerate(entries):
+    for number, (trace_id, spans, payload, _) in enumerate(map(astuple, entries)):
         frame = struct.pack("<II16sI", len(payload), spans, bytes.fromhex(trace_id), zlib.crc32(payload)) + payload
         places.append((len(data), len(data) + len(frame)))
         data += frame[:4].ljust(len(frame), b"\0") if number in wiped else frame
@@ -85,7 +85,7 @@ def test_moving_a_damaged_frame_does_not_make_it_look_whole(tmp_path):
     damaged.segment.file.seek(damaged.offset)
     damaged.segment.file.write(b"?")
     spool.drop_oldest(0)
-    assert (damaged.read_checked(), whole.read_checked()) == (None, entry(2).payload)
+    assert read_checked([damaged, whole]) == {whole: entry(2).payload}
     assert replayed(tmp_path) == [entry(2)]
 
 
@@ -94,18 +94,17 @@ def test_frames_not_released_survive_any_mix_of_appends_and_moves(tmp_path, seed
     rng, spool, live = random.Random(seed), Spool(tmp_path, 0), {}
     for number in range(120):
         action = rng.random()
-        if action < 0.5:
+        if action < 0.6:
             new = entry(number, rng.randint(1, 300))
             live[spool.append([new], 0)[0]] = new
         elif action < 0.8 and live:
-            frame = rng.choice(list(live))
-            spool.release(frame)
-            del live[frame]
+            spool.release(some := rng.sample(list(live), rng.randint(1, min(len(live), 4))))
+            live = {frame: kept for frame, kept in live.items() if frame not in some}
         elif action < 0.9:
             spool.seal()
         elif spool.segments:
             spool.drop_oldest(0)
-        assert all(frame.read() == wanted.payload for frame, wanted in live.items())
+        assert read_checked(live) == {frame: wanted.payload for frame, wanted in live.items()}
         assert spool.bytes == sum(path.stat().st_size for path in tmp_path.iterdir())
     assert sorted(replayed(tmp_path)) == sorted(live.values())
     spool.seal()
