@@ -16,12 +16,13 @@ from sidecar.checks.checker import Checker
 from sidecar.masking.masker import Masker
 from sidecar.model.errors import where
 from sidecar.model.interaction import OWN_TRACE_PREFIX, Checked, Interaction
+from sidecar.model.lockstep import Phases, alone, together
 from sidecar.model.spans import Span
 from sidecar.model.times import HOUR
 from sidecar.read.traces import Reading, TraceReader
 from sidecar.receive.assembly import Assembler, Trace
 from sidecar.receive.quarantine import Quarantine
-from sidecar.receive.spool import Frame
+from sidecar.receive.spool import Frame, read_checked
 from sidecar.service.stages import Stages
 from sidecar.store import erasure, interactions
 from sidecar.store.database import Database, StoreUnavailableError, Tx
@@ -116,11 +117,11 @@ class Pipeline:
         return discarded
 
     def _of_erased(self, trace: Trace, needle: bytes) -> bool:
-        payloads = self._payloads(trace)
+        [payloads] = self._payloads([trace])
         if not any(needle in payload for payload in payloads):
             return False
         try:
-            read = self._read(trace, payloads).interactions
+            read = alone(self._read(trace, payloads)).interactions
             masked = [self.masker.mask(Checked(i)).interaction for i in read if i.conversation_id]
         except Exception:
             return bool(needle)  # it would be set aside, raw
@@ -196,18 +197,24 @@ class Pipeline:
         few = len(self._suspects) + lately <= _FEW_SUSPECTS
         return self._stores > self._suspects[trace.id] and (few or self.assembler.crowded)
 
-    def _payloads(self, trace: Trace) -> list[bytes]:
-        payloads = []
-        for frame in trace.frames:
-            if (payload := frame.read_checked()) is not None:
-                payloads.append(payload)
-            elif frame not in self._damaged:
-                self._damaged.add(frame)
-                log.error("%s is damaged, so %d spans of trace %s are lost.", frame.segment.path, frame.spans, trace.id)
-        return payloads
+    def _payloads(self, traces: Sequence[Trace]) -> list[list[bytes]]:
+        whole = read_checked(frames := [frame for trace in traces for frame in trace.frames])
+        for lost in [frame for frame in frames if frame not in whole and frame not in self._damaged]:
+            self._damaged.add(lost)
+            log.error("%s is damaged, so %d spans of trace %s are lost.", lost.segment.path, lost.spans, lost.trace_id)
+        return [[whole[frame] for frame in trace.frames if frame in whole] for trace in traces]
 
-    def _read(self, trace: Trace, payloads: Sequence[bytes]) -> Reading:
-        return self.reader.read(trace.id, [span for payload in payloads for span in _decode_spans(payload)])
+    def _read(self, trace: Trace, payloads: Sequence[bytes]) -> Phases[Reading]:
+        return self.reader.phases(trace.id, [span for payload in payloads for span in _decode_spans(payload)])
+
+    def _read_together(self, works: list[tuple[Trace, Phases[Reading]]]) -> list[tuple[Trace, Reading | Exception]]:
+        self._reading_since = time.monotonic()
+        try:
+            readings = together({trace.id: work for trace, work in works}, self.quarantine.reading)
+        finally:
+            self._reading_since = None
+            self.quarantine.reading(None)
+        return [(trace, readings[trace.id]) for trace, _ in works]
 
     def _evaluate(self, traces: Sequence[Trace], ready: Callable[[Trace, Reading], bool]) -> list[_Closed]:
         """A stage takes the whole batch before the next begins, which keeps its code in the processor's cache."""
@@ -215,14 +222,18 @@ class Pipeline:
         closed: list[_Closed] = []
         ends: dict[str, float] = {}
 
-        def read(trace: Trace, payloads: list[bytes]) -> list[Interaction] | None:
+        def unpack(trace: Trace, payloads: list[bytes]) -> Phases[Reading] | None:
             if trace.id.startswith(OWN_TRACE_PREFIX):
                 closed.append(_Closed(trace, dropped="own_traffic"))
                 return None
             if not payloads:
                 closed.append(_Closed(trace))
                 return None
-            reading = self._read(trace, payloads)
+            return self._read(trace, payloads)
+
+        def answers_of(trace: Trace, reading: Reading | Exception) -> list[Interaction] | None:
+            if isinstance(reading, Exception):
+                raise reading
             if not ready(trace, reading):
                 return None
             if not reading.interactions:
@@ -236,7 +247,8 @@ class Pipeline:
         def mask(_: Trace, checked: list[Checked]) -> list[Checked]:
             return [self.masker.mask(each) for each in checked]
 
-        found = self._stage(read, [(trace, self._payloads(trace)) for trace in traces], closed)
+        works = self._stage(unpack, list(zip(traces, self._payloads(traces), strict=True)), closed)
+        found = self._stage(answers_of, self._read_together(works), closed)
         self.checker.prepare(i for _, each in found for i in each)
         checked = self._stage(check, found, closed)
         checked.sort(key=lambda item: item[1][0].interaction.started_at)  # masking learns from earlier turns

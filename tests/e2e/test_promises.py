@@ -135,11 +135,18 @@ def test_a_full_disk_gives_503_and_the_sidecar_recovers_by_itself(serve):
     server.wait_for("responses_total", 2)
 
 
-def test_a_trace_that_kills_the_process_is_set_aside(serve, tmp_path, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text(
-        "import os\nfrom sidecar.masking.masker import Masker\nmask = Masker.mask\n"
-        "Masker.mask = lambda self, c: os._exit(9) if c.interaction.output == 'boom' else mask(self, c)\n"
-    )
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "from sidecar.masking.masker import Masker\nmask = Masker.mask\n"
+        "Masker.mask = lambda self, c: os._exit(9) if c.interaction.output == 'boom' else mask(self, c)\n",
+        "from sidecar.read import content\nshown = content.shown\n"
+        "content.shown = lambda turn, said: os._exit(9) if said == 'boom' else shown(turn, said)\n",
+    ],
+    ids=["masking", "reading"],
+)
+def test_a_trace_that_kills_the_process_is_set_aside(serve, tmp_path, monkeypatch, fault):
+    (tmp_path / "sitecustomize.py").write_text(f"import os\n{fault}")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     server, app = serve(), App()
     app.chat()

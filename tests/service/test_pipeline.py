@@ -11,6 +11,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from starlette.testclient import TestClient
 
 from sidecar.config import Settings
+from sidecar.read import content
 from sidecar.receive import http as otlp_http
 from sidecar.receive.listener import Listener, listen
 from sidecar.service import pipeline
@@ -69,6 +70,15 @@ def test_a_trace_is_blamed_only_if_it_alone_fails_while_others_succeed(sidecar):
     assert "llm_quality_store_up 0" in sidecar.http.get("/metrics").text
     refuse(sidecar, [])
     assert settle(sidecar) == (41, 0, {"set_aside": 1, "no_judge": 41})
+
+
+def test_a_trace_that_breaks_the_reader_leaves_its_batch_alone(sidecar, tmp_path, monkeypatch):
+    monkeypatch.setattr(content, "shown", lambda turn, said: {"fine": said}[said])
+    app = App()
+    _, broken, _ = (app.chat(answer=answer) for answer in ("fine", "boom", "fine"))
+    post(sidecar, app.body())
+    assert settle(sidecar) == (2, 0, {"set_aside": 1, "no_judge": 2})
+    assert (tmp_path / "set-aside" / f"{broken}.msgpack").exists()
 
 
 def test_a_frame_that_is_damaged_while_it_waits_is_counted_and_not_read(sidecar, tmp_path):
