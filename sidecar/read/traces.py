@@ -1,6 +1,6 @@
 """From the spans of one trace to its interactions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -39,12 +39,12 @@ class TraceReader:
     def __init__(self, mapping: MappingSettings) -> None:
         self._mapping = SpanMapping(mapping)
 
-    def read(self, trace_id: str, spans: Sequence[Span]) -> Reading:
+    def read(self, trace_id: str, spans: Iterable[Span]) -> Reading:
         return alone(self.phases(trace_id, spans))
 
-    def phases(self, trace_id: str, spans: Sequence[Span]) -> Phases[Reading]:
+    def phases(self, trace_id: str, spans: Iterable[Span]) -> Phases[Reading]:
         """Pure. Neither the order of `spans` nor repeats among them make a difference."""
-        mapping = self._mapping
+        mapping, spans = self._mapping, list(spans)
         steps = yield from tree.build(spans)
         rooted = tree.is_rooted(steps)
         for span in spans:

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypeVar
 
 import msgspec
@@ -205,7 +206,7 @@ class Pipeline:
         return [[whole[frame] for frame in trace.frames if frame in whole] for trace in traces]
 
     def _read(self, trace: Trace, payloads: Sequence[bytes]) -> Phases[Reading]:
-        return self.reader.phases(trace.id, [span for payload in payloads for span in _decode_spans(payload)])
+        return self.reader.phases(trace.id, chain.from_iterable(map(_decode_spans, payloads)))
 
     def _read_together(self, works: list[tuple[Trace, Phases[Reading]]]) -> list[tuple[Trace, Reading | Exception]]:
         self._reading_since = time.monotonic()
