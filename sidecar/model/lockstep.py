@@ -6,10 +6,13 @@ phase. Where it stands changes no result. One for every few microseconds of work
 """
 
 from collections.abc import Callable, Generator, Mapping
+from itertools import islice
 from typing import TypeVar
 
 K = TypeVar("K")
 T = TypeVar("T")
+
+_AT_ONCE = 64  # more are no quicker, and what they hold would not fit the processor's cache
 
 Phases = Generator[None, None, T]
 
@@ -26,8 +29,10 @@ def alone(work: Phases[T]) -> T:
 def together(works: Mapping[K, Phases[T]], before_phase: Callable[[K], object]) -> dict[K, T | Exception]:
     """What each returned or raised. One that fails does not stop the others."""
     results: dict[K, T | Exception] = {}
-    running = list(works.items())
-    while running:
+    waiting = iter(works.items())
+    running: list[tuple[K, Phases[T]]] = []
+    while running := running or list(islice(waiting, _AT_ONCE)):
+        finished = len(results)
         for key, work in running:
             before_phase(key)
             try:
@@ -36,6 +41,6 @@ def together(works: Mapping[K, Phases[T]], before_phase: Callable[[K], object]) 
                 results[key] = end.value
             except Exception as error:
                 results[key] = error
-        if len(results) + len(running) > len(works):
+        if len(results) > finished:
             running = [each for each in running if each[0] not in results]
     return results

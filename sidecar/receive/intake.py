@@ -9,7 +9,6 @@ import time
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import msgspec
 import zstandard
@@ -32,28 +31,24 @@ _GROUP_BYTES = 1 << 20
 _DISK_RETRY_SECONDS = 2
 
 
-@dataclass(frozen=True, slots=True)
-class Accepted:
+class Accepted(msgspec.Struct, frozen=True):
     rejected: int = 0  # spans or log records, for `partial_success`
     message: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Refused:
+class Refused(msgspec.Struct, frozen=True):
     reason: str  # as in `model.losses`
     message: str
 
 
-@dataclass(frozen=True)
-class Denied:
+class Denied(msgspec.Struct, frozen=True):
     """The caller may not do this."""
 
     status: int
     message: str
 
 
-@dataclass(frozen=True, slots=True)
-class Export:
+class Export(msgspec.Struct, frozen=True):
     body: bytes
     signal: OtlpSignal
     answer: Callable[[Accepted | Refused], object]

@@ -31,6 +31,7 @@ _SUFFIX = ".v2"
 _USUAL_SPAN_BYTES = 500
 _SEGMENT_BYTES = 8 << 20
 _RESERVE_BYTES = 64 << 20
+_sync_data = getattr(os, "fdatasync", os.fsync)  # a file's bytes and its length, without its times
 _place = attrgetter("segment.name", "offset")
 
 
@@ -56,7 +57,7 @@ class Segment:
         self.live: set[Frame] = set()
 
     def sync(self) -> None:
-        os.fsync(self.file.fileno())
+        _sync_data(self.file.fileno())
 
     def __del__(self) -> None:
         if hasattr(self, "file"):
