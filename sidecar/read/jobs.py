@@ -4,8 +4,10 @@ All of this is read from content, so it counts only where the settings and the s
 """
 
 import re
+import sys
 from typing import Any
 
+from sidecar.model.memo import Memo
 from sidecar.read.dialects.functions import ANSWER_KEYS, texts_in
 from sidecar.read.dialects.words import model_size
 from sidecar.read.steps import Call, Step
@@ -66,13 +68,22 @@ def is_from_one_template(one: str, other: str) -> bool:
 
 def states_a_side_job(instructions: str | None) -> bool:
     """Whether they open by asking for a title, a category, a verdict, a search query, a summary or suggestions."""
-    if not instructions or not (opening := _SENTENCES.match(instructions[:240].lower())):
+    return _side_jobs.of(instructions[:240]) if instructions else False
+
+
+def _is_a_side_job(instructions: str) -> bool:
+    if not (opening := _SENTENCES.match(instructions.lower())):
         return False
     return _JOB.search(opening[0]) is not None and _ANSWERS.search(opening[0]) is None
 
 
+_side_jobs = Memo(_is_a_side_job, int)
+_names = Memo(lambda name: re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower(), sys.getsizeof, megabytes=1)
+_job_names = Memo(lambda name: _JOB_NAME.search(_names.of(name)) is not None, int)
+
+
 def names_a_side_job(step: Step) -> bool:
-    return _JOB_NAME.search(_name(step)) is not None
+    return _job_names.of(step.agent or step.span.name[:100])
 
 
 def may_only_remark(step: Step, call: Call) -> bool:
@@ -105,7 +116,7 @@ def may_reword(call: Call, earlier: Call) -> bool:
 
 
 def _name(step: Step) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", step.agent or step.span.name[:100]).lower()
+    return _names.of(step.agent or step.span.name[:100])
 
 
 def form(call: Call) -> str:
@@ -150,7 +161,7 @@ def _are_questions(items: list[Any]) -> bool:
 def _quote(text: str | None) -> str:
     """Its first line, if that says enough: line breaks and quotes are often escaped on the way."""
     opening = (text or "").strip()[:_QUOTE]
-    line = re.split(r"""[\n"']""", opening, maxsplit=1)[0]
+    line = opening.partition("\n")[0].partition('"')[0].partition("'")[0]
     return line if len(line) >= _QUOTE // 3 else opening
 
 

@@ -5,8 +5,17 @@ from. A line such as "Context: the user is on a phone" does not.
 """
 
 import re
+import sys
 
 from msgspec import Struct
+
+from sidecar.model.memo import Memo
+
+
+def _starting_with(letters: str, pattern: str) -> re.Pattern[str]:
+    """`re` skips quickly to the next of some letters, but would try a list of phrases at every character."""
+    return re.compile(rf"[{letters}](?<=(?={pattern})(?s:.))")
+
 
 _DOCUMENTS = (
     r"documents?|docs|sources|passages|excerpts|articles|snippets|search[ _]results|knowledge(?:[ _]base)?|references"
@@ -20,20 +29,22 @@ _HEADING = re.compile(
     rf"\n[#* ]{{0,6}}{_NAMED}(?: information is below\.)?\**(?:[:\uff1a]\**\s*|\n+)(?:-{{3,}}\n)?", re.IGNORECASE
 )
 # An order to answer from what follows, to the end of its line.
-_ORDER = re.compile(
+_ORDER = _starting_with(
+    "abru",
     r"(?:answer|respond|reply|use|using|based|rely)\b[^.\n]{0,60}"
     r"\b(?:only|these|this|the following|the provided|the given)\b"
     rf"[^.\n]{{0,30}}\b(?:{_DOCUMENTS}|{_CONTEXT})\b"
-    rf"|(?:answer|respond|reply)\b[^.\n]{{0,40}}\b(?:from|using|on|with) (?:the|this) (?:{_DOCUMENTS}|{_CONTEXT})\b"
+    rf"|(?:answer|respond|reply)\b[^.\n]{{0,40}}\b(?:from|using|on|with) (?:the|this) (?:{_DOCUMENTS}|{_CONTEXT})\b",
 )
 _ASKED = re.compile(rf"\n[#* ]{{0,6}}(?:{_QUESTION})\**[:\uff1a]\**\s*|<(?:{_QUESTION})>", re.IGNORECASE)
 _AFTER_QUESTION = re.compile(r"\n[#* ]{0,6}(?:helpful )?answer\**:|</(?:question|query)>", re.IGNORECASE)
 # A block in a tag of any name, and then one last line: a label and a question.
 _ANY_TAG = re.compile(r"</([^\s<>]{1,40})>\s*\n[^\n:\uff1a<]{1,24}[:\uff1a][ \t]*([^\n]+[?\uff1f\u061f])\s*$")
 _NO_SOURCES = re.compile(r"(?i)instruct|rule|example|histor|conversation|chat|system|persona|role|task|format|user")
-_BRIEFING = re.compile(
-    r"(?i)\b(?:you(?: are|'re| work| will| must| should| help)|your (?:task|job|role|goal)|the (?:user|customer)s?\b"
-    r"|today is|current (?:date|time))|\n#+ (?:rules|instructions|task|tone|style|format|guidelines|output)"
+_BRIEFING = _starting_with(
+    "CcTtYy\n",
+    r"(?i:\b(?:you(?: are|'re| work| will| must| should| help)|your (?:task|job|role|goal)|the (?:user|customer)s?\b"
+    r"|today is|current (?:date|time))|\n#+ (?:rules|instructions|task|tone|style|format|guidelines|output))",
 )
 _SHORTEST, _SHORTEST_BARE = 60, 150  # characters
 _INSTRUCTIONS = 600  # an order stands within this many characters of the start or the end
@@ -48,8 +59,16 @@ def pasted(system: str | None, prompt: str | None) -> Pasted | None:
     in_prompt = _block(prompt, system or "", is_system=False) if prompt and "\n" in prompt else None
     if in_prompt := in_prompt or (_tagged(prompt) if prompt and "</" in prompt else None):
         return in_prompt
-    in_system = _block(system, "", is_system=True) if system and "\n" in system else None
-    return in_system and Pasted(in_system.texts, None)
+    texts = _in_system_prompts.of(system) if system and "\n" in system else ()
+    return Pasted(list(texts), None) if texts else None
+
+
+def _in_system(system: str) -> tuple[str, ...]:
+    found = _block(system, "", is_system=True)
+    return tuple(found.texts) if found else ()
+
+
+_in_system_prompts = Memo(_in_system, lambda texts: sum(map(sys.getsizeof, texts)), megabytes=1)
 
 
 def _tagged(prompt: str) -> Pasted | None:

@@ -3,15 +3,19 @@
 import json
 import math
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from sidecar.model.interaction import Interaction
+from sidecar.model.memo import Memo
 from sidecar.model.spans import Attributes
 from sidecar.model.text import clean, without_lone_surrogates
 from sidecar.read.dialects.words import MARKS, is_hidden
+
+T = TypeVar("T")
 
 MAX_TEXT = 2_000_000
 MAX_LABEL = 200
@@ -67,7 +71,10 @@ def _python_literal(text: str) -> Any:
 
 def _json_string(literal: str) -> str:
     text = literal[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape")
-    return _encode(clean(text)).decode()
+    try:
+        return _encode(text.replace("\0", "\ufffd")).decode()
+    except UnicodeEncodeError:
+        return _encode(clean(text)).decode()
 
 
 def structure(value: Any) -> Any:
@@ -204,18 +211,23 @@ def storable(value: Any, depth: int = 0) -> Any:
     return str(value) if kind is int and not -(2**63) <= value < 2**63 else value
 
 
+def remembered(work: Callable[..., T]) -> Memo[T]:
+    """For what follows from the names of a span's attributes, since an app sends the same few sets again and again."""
+    return Memo(work, lambda result: 4 * len(repr(result)), megabytes=1)
+
+
 def indexed(attributes: Attributes, prefix: str) -> list[Attributes]:
     """The items of a flattened list, `PREFIX<index>.<key>`, in order. Indexes may have gaps and be huge."""
-    items: dict[str, Attributes] = {}
-    start = len(prefix)
-    for key in attributes:
-        if prefix in key and key[:start] == prefix:  # quicker than `startswith`
-            index, _, rest = key[start:].partition(".")
-            if index in items:
-                items[index][rest] = attributes[key]
-            elif index.isdecimal():
-                items[index] = {rest: attributes[key]}
-    if len(items) < 2:
-        return list(items.values())
+    return [{rest: attributes[key] for rest, key in item} for item in _layouts.of(prefix, tuple(attributes))]
+
+
+@remembered
+def _layouts(prefix: str, keys: tuple[str, ...]) -> list[list[tuple[str, str]]]:
+    items: dict[str, list[tuple[str, str]]] = {}
+    for key in keys:
+        if key.startswith(prefix):
+            index, _, rest = key[len(prefix) :].partition(".")
+            if index.isdecimal():
+                items.setdefault(index, []).append((rest, key))
     # Shorter first, then by digit, is the order of numbers without parsing them.
     return [items[index] for index in sorted(sorted(items), key=len)]

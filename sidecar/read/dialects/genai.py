@@ -24,7 +24,7 @@ from sidecar.read.steps import (
     Step,
     StepKind,
 )
-from sidecar.read.values import as_count, as_dict, as_label, as_list, first, is_cut, parsed, structure
+from sidecar.read.values import as_count, as_dict, as_label, as_list, first, is_cut, parsed, remembered, structure
 
 _KINDS: dict[str, StepKind] = by_word(
     {
@@ -80,15 +80,23 @@ def read(step: Step) -> None:
 
 def _read_own_names(step: Step) -> None:
     """A framework may record what a run took and returned under names of its own, as in `x.agent_run.output`."""
-    for key, value in step.attributes.items():
-        if step.input is None and key.endswith((".input", ".invocation_input")):
-            step.input = value
-        elif step.output is None and key.endswith((".output", ".invocation_output")):
-            step.output = value
-        elif key.endswith(_CONVERSATION) and value:
-            step.attributes = {"conversation_id": value} | step.attributes
+    attributes = step.attributes
+    inputs, outputs, conversations = _own_names.of("", tuple(attributes))
+    if inputs and step.input is None:
+        step.input = first(attributes, *inputs)
+    if outputs and step.output is None:
+        step.output = first(attributes, *outputs)
+    for key in conversations:
+        if attributes[key]:
+            step.attributes = {"conversation_id": attributes[key]} | step.attributes
     if step.kind is OTHER and type(step.input) is str and type(step.output) is str:
         step.kind = CHAIN
+
+
+@remembered
+def _own_names(_: str, keys: tuple[str, ...]) -> list[list[str]]:
+    endings = (".input", ".invocation_input"), (".output", ".invocation_output"), _CONVERSATION
+    return [[key for key in keys if key.endswith(ending)] for ending in endings]
 
 
 def _kind(step: Step) -> StepKind:

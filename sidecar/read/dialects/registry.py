@@ -16,6 +16,7 @@ from sidecar.read.dialects import (
     vercel,
 )
 from sidecar.read.steps import MODEL, OTHER, Call, Step
+from sidecar.read.values import remembered
 
 # By the attribute that marks a dialect's spans. Many also set `gen_ai.*`, so those come last.
 _DIALECTS: dict[str, Callable[[Step], None]] = {
@@ -99,12 +100,15 @@ def _settle(step: Step, call: Call) -> None:
 
 def _look_for_messages(step: Step, call: Call) -> None:
     """A span may be marked as one dialect's, or as none's, and hold its messages in another's attributes."""
-    keys = "\n".join(["", *step.attributes])
-    for pattern, read_messages in _MESSAGES.items():
-        if pattern.search(keys):
-            step.kind, step.call = MODEL, call
-            read_messages(step, call)
-            return
+    for read_messages in _readers_of_messages.of("", tuple(step.attributes))[:1]:
+        step.kind, step.call = MODEL, call
+        read_messages(step, call)
+
+
+@remembered
+def _readers_of_messages(_: str, keys: tuple[str, ...]) -> list[Callable[[Step, Call], None]]:
+    lines = "\n".join(["", *keys])
+    return [read_messages for pattern, read_messages in _MESSAGES.items() if pattern.search(lines)]
 
 
 def is_moment(step: Step) -> bool:

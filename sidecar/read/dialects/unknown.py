@@ -12,7 +12,7 @@ from sidecar.model.text import by_word
 from sidecar.read.dialects import printed
 from sidecar.read.dialects.payloads import read_request, read_response
 from sidecar.read.steps import ASIDE, CHAIN, GUARD, MODEL, OTHER, RETRIEVAL, RUN, TOOL, Call, Step, StepKind
-from sidecar.read.values import as_count, as_dict, as_label, first, parsed
+from sidecar.read.values import as_count, as_dict, as_label, first, parsed, remembered
 
 _FORM = r"(?: (?:value|json|text|content|body|data|messages?))*"
 # What an attribute holds, by the first of these that ends its name. Earlier ones rank higher, then shorter names.
@@ -56,8 +56,6 @@ _BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _OF_A_MODEL = re.compile(r"\b(?:llm|ai|genai|prompt|completion)\b")
 _CHAT = re.compile(r"""["']role["']: ?["'](?:user|human|system)["']""")
 _MAX_REMEMBERED = 2048
-_PLAIN: set[str] = set()  # names that are known to say nothing, as all of an ordinary span's are
-says_nothing = _PLAIN.issuperset
 _MAX_KEY = 100  # characters
 _MAX_SEARCHED = 10_000  # characters
 
@@ -71,28 +69,34 @@ def _field(key: str) -> tuple[int, int, str, str] | None:
     return next((fit if fit[2] else None for fit in fits), None)
 
 
-def _fields(attributes: Attributes) -> tuple[dict[str, Any], list[str]]:
-    """The values by what they are, and the names that they had."""
-    named = []
-    for key in attributes:
-        if len(key) > _MAX_KEY:
-            continue
-        if one := _field(key):
-            named.append(one)
-        elif len(_PLAIN) < _MAX_REMEMBERED:
-            _PLAIN.add(key)
+@remembered
+def _named(_: str, keys: tuple[str, ...]) -> tuple[list[tuple[str, str]], bool]:
+    """Fields with their keys, the best last, and whether any of those keys speaks of a model."""
+    fits = sorted(filter(None, [_field(key) for key in keys if len(key) <= _MAX_KEY]), reverse=True)
+    named = [(field, key) for *_, field, key in fits]
+    return named, any(_OF_A_MODEL.search(_BREAK.sub(" ", key).lower()) for _, key in named)
+
+
+def says_nothing(attributes: Attributes) -> bool:
+    """As with an ordinary span."""
+    return not _named.of("", tuple(attributes))[0]
+
+
+def _fields(attributes: Attributes) -> tuple[dict[str, Any], bool]:
+    """The values by what they are, and whether their names speak of a model."""
+    named, of_a_model = _named.of("", tuple(attributes))
     found = {}
-    for *_, field, key in sorted(named, reverse=True):
+    for field, key in named:
         if type(value := attributes[key]) in (str, list, dict) or field.endswith("tokens"):
             found[field] = value
-    return found, [key for *_, key in named]
+    return found, of_a_model
 
 
 def read(steps: list[Step], by_id: dict[str, Step], has_calls: bool) -> list[Step]:
     """Give these spans their kinds, and return the model calls. None is looked for if a known dialect `has_calls`."""
     possible: dict[Step, Call] = {}
     for step in steps:
-        found, keys = _fields(step.attributes)
+        found, of_a_model = _fields(step.attributes)
         if not found:
             continue
         kind = _KINDS.get(str(found.get("type")).lower(), OTHER)
@@ -109,14 +113,14 @@ def read(steps: list[Step], by_id: dict[str, Step], has_calls: bool) -> list[Ste
         step.input, step.output = given or step.input, returned or step.output
         if kind is RUN and step.kind is CHAIN:
             step.agent = as_label(step.span.name)
-        if not has_calls and kind in (MODEL, RUN, OTHER) and (call := _call(step, found, keys, kind is MODEL)):
+        if not has_calls and kind in (MODEL, RUN, OTHER) and (call := _call(step, found, of_a_model, kind is MODEL)):
             possible[step] = call
         if "conversation" in found and (step.kind is not OTHER or given or returned or step in possible):
             step.attributes = {"conversation_id": found["conversation"]} | step.attributes
     return _innermost(possible, by_id) if possible else []
 
 
-def _call(step: Step, found: dict[str, Any], keys: list[str], is_declared: bool) -> Call | None:
+def _call(step: Step, found: dict[str, Any], of_a_model: bool, is_declared: bool) -> Call | None:
     """It takes two signs, since a `model` may be a car's and a list of messages may be on its way to a database."""
     call = Call(request_model=as_label(parsed(found.get("model"))), is_inferred=True)
     if "embed" in f"{call.request_model} {step.span.name}".lower():
@@ -129,7 +133,7 @@ def _call(step: Step, found: dict[str, Any], keys: list[str], is_declared: bool)
     call.input_tokens, call.output_tokens = as_count(found.get("input_tokens")), as_count(found.get("output_tokens"))
     _read_messages(call, found)
     is_measured = call.finish is not None or call.output_tokens is not None
-    is_named_so = bool(given) and any(_OF_A_MODEL.search(_BREAK.sub(" ", key).lower()) for key in keys)
+    is_named_so = bool(given) and of_a_model
     signs = (is_declared, is_a_chat or is_named_so, call.any_model is not None, is_measured)
     return call if sum(signs) > 1 else None
 
