@@ -26,7 +26,7 @@ def alone(work: Phases[T]) -> T:
         return result
 
 
-def together(works: Mapping[K, Phases[T]], before_phase: Callable[[K], object]) -> dict[K, T | Exception]:
+def together(works: Mapping[K, Phases[T]], before_phase: Callable[[K], object] = id) -> dict[K, T | Exception]:
     """What each returned or raised. One that fails does not stop the others."""
     results: dict[K, T | Exception] = {}
     waiting = iter(works.items())

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 from msgspec import Struct
 
+from sidecar.model.lockstep import Phases
 from sidecar.read import jobs
 from sidecar.read.dialects.functions import is_transcript, returned_text, texts_in
 from sidecar.read.dialects.words import HAND_OFF
@@ -27,14 +28,17 @@ class AnswerChoice(Struct):
     candidates: list[Called] = []  # of a guess
 
 
-def choose(turn: Turn, picked: list[Called] | None = None) -> AnswerChoice:
+def choose(turn: Turn, picked: list[Called] | None = None) -> Phases[AnswerChoice]:
     """`picked` are the calls that the settings leave, if they say anything on this turn."""
     if len(turn.calls) == 1:
         return AnswerChoice(0, "kinds" if turn.has_inner_calls else "only")
     left, why = picked or turn.calls, "settings"
     reasons = dict.fromkeys([step for step, _ in turn.calls], "unpicked")
     for rule, reason, chosen in _RULES:
-        if len(left) > 1 and 0 < len(kept := rule(turn, left)) < len(left):
+        if len(left) == 1:
+            break
+        yield
+        if 0 < len(kept := rule(turn, left)) < len(left):
             reasons |= dict.fromkeys([step for step, _ in left], reason)
             left, why = kept, chosen
     step = _likeliest(left)

@@ -1,13 +1,13 @@
 """From the spans of one trace to its interactions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
 from msgspec import Struct
 
 from sidecar.config.mapping import MappingSettings
 from sidecar.model.interaction import OWN_PROMPT, OWN_TRAFFIC, Interaction
-from sidecar.model.lockstep import Phases, alone
+from sidecar.model.lockstep import Phases, alone, together
 from sidecar.model.spans import Span, TraceProgress
 from sidecar.read import jobs, outcomes, tree, turns
 from sidecar.read.answers import AnswerChoice, choose
@@ -42,6 +42,14 @@ class TraceReader:
     def read(self, trace_id: str, spans: Iterable[Span]) -> Reading:
         return alone(self.phases(trace_id, spans))
 
+    def read_all(self, traces: Mapping[str, Iterable[Span]]) -> Iterator[Reading]:
+        """Quicker than one by one."""
+        readings = together({trace_id: self.phases(trace_id, spans) for trace_id, spans in traces.items()})
+        for trace_id in traces:
+            if isinstance(reading := readings[trace_id], Exception):
+                raise reading
+            yield reading
+
     def phases(self, trace_id: str, spans: Iterable[Span]) -> Phases[Reading]:
         """Pure. Neither the order of `spans` nor repeats among them make a difference."""
         mapping, spans = self._mapping, list(spans)
@@ -64,7 +72,9 @@ class TraceReader:
             return Reading([], rooted, "own_traffic")
         outcomes.complete(steps, calls)
         yield
-        found = self._answers(steps, calls)
+        found = []
+        for turn, picked in self._turns(steps, calls):
+            found.append((turn, (yield from choose(turn, picked))))
         # The root would say whether this was only a first step, such as a rewritten question.
         may_go_on = not rooted and any(_may_go_on(turn, choice) for turn, choice in found[-1:])
         interactions = []
@@ -76,11 +86,11 @@ class TraceReader:
         ended_at = max([step.end for step, _ in calls]) / 1e9
         return Reading(interactions, rooted, None if interactions else "excluded", ended_at, may_go_on)
 
-    def _answers(self, steps: list[Step], calls: list[Called]) -> list[tuple[Turn, AnswerChoice]]:
-        """The settings come first. `answer_spans` leaves out a turn that it picks nothing of; the others do not."""
+    def _turns(self, steps: list[Step], calls: list[Called]) -> list[tuple[Turn, list[Called] | None]]:
+        """Each with the calls that the settings pick. Only `answer_spans` leaves out a turn that it picks none of."""
         mapping = self._mapping
         if not (mapping.is_answer or mapping.preferred or mapping.output_keys):
-            return [(turn, choose(turn)) for turn in turns.split(steps, calls)]
+            return [(turn, None) for turn in turns.split(steps, calls)]
         selectors = [mapping.is_answer] if mapping.is_answer else []
         picks = [{step for step, _ in calls if one.covers(step)} for one in (*selectors, *mapping.preferred)]
         for step in picks[0] if selectors else ():
@@ -94,7 +104,7 @@ class TraceReader:
             left = [called for called in left if called[1].answer and called[1].answer in shown] or left
             for pick in picks:
                 left = [called for called in left if called[0] in pick] or left
-            found.append((turn, choose(turn, left if len(left) < len(turn.calls) else None)))
+            found.append((turn, left if len(left) < len(turn.calls) else None))
         return found
 
     def _promote(self, steps: list[Step]) -> None:

@@ -8,7 +8,7 @@ import msgspec
 from sidecar.model.lockstep import Phases
 from sidecar.model.spans import CONSUMER, SERVER, Event, Span
 from sidecar.model.text import clean
-from sidecar.read.dialects.registry import interpret, interpret_unknown, is_marked_root, is_moment
+from sidecar.read.dialects.registry import interpret, interpret_unknown, is_marked_root, is_moment, settle
 from sidecar.read.steps import CHAIN, GUARD, MODEL, OTHER, RUN, TOOL, Call, Step
 from sidecar.read.values import as_count, first
 
@@ -39,6 +39,8 @@ def build(spans: Sequence[Span]) -> Phases[list[Step]]:
         if not interpret(step):
             unknown.append(step)
         elif step.call is not None:
+            yield
+            settle(step, step.call)
             calls.append(step)
             if (room := room - len(step.call.inputs) - len(step.call.outputs)) < 0:
                 step.call.shorten(8)

@@ -43,6 +43,8 @@ class Trace(Struct, eq=False, gc=False):
     id: str
     frames: list[Frame]
     forced: bool  # it may wait no longer
+    spans: int
+    bytes: int
 
 
 class Assembler:
@@ -209,4 +211,4 @@ class Assembler:
         while len(frames) > 1 and self._too_large(spans, size):
             last = frames.pop()
             spans, size, forced = spans - last.spans, size - last.size, True
-        return Trace(trace_id, frames, forced)
+        return Trace(trace_id, frames, forced, spans, size)

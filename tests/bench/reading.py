@@ -19,7 +19,8 @@ READER = TraceReader(MappingSettings())
 
 
 def read_all(requests):
-    return {key: READER.read(key, spans).interactions for key, spans in captures.traces(requests).items()}
+    traces = captures.traces(requests)
+    return {key: reading.interactions for key, reading in zip(traces, READER.read_all(traces), strict=True)}
 
 
 def microseconds(requests, seconds=1.0):

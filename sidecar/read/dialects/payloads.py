@@ -144,14 +144,17 @@ def tool_specs(value: Any) -> tuple[ToolSpec, ...] | None:
     """None unless every tool could be read, or a call of an unread one would look made up."""
     if type(value) is str:
         return _known_tools.of(value) or None
-    if type(value) is list and set(map(type, value)) == {str}:
-        return _known_tools.of("", *value) or None
-    return _specs(value)
+    try:
+        return _known_tools.of("", msgpack.encode(value)) or None
+    except (ValueError, OverflowError, RecursionError):  # such as a number of any size
+        return _specs(value)
 
 
-# An app declares the same tools in call after call: as one text, or as a text for each. Parsed, they are larger.
+# An app declares the same tools in call after call: as a text, or as a structure, which is known by its bytes.
 _known_tools: Memo[tuple[ToolSpec, ...]] = Memo(
-    lambda whole, *each: _specs(list(each) or whole) or (), lambda specs: 5 * len(msgpack.encode(specs)), megabytes=8
+    lambda text, packed=None: _specs(msgpack.decode(packed) if packed else text) or (),
+    lambda specs: 5 * len(msgpack.encode(specs)),
+    megabytes=8,
 )
 
 

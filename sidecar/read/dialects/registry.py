@@ -55,7 +55,7 @@ _MESSAGES: dict[re.Pattern[str], Callable[[Step, Call], None]] = {
 
 
 def interpret(step: Step) -> bool:
-    """Returns False for a span that is left to `interpret_unknown`."""
+    """Returns False for a span that is left to `interpret_unknown`. A call that it finds must then be settled."""
     attributes, is_known = step.attributes, True
     if not _MARKERS.isdisjoint(attributes):
         for marker, read in _DIALECTS.items():
@@ -81,17 +81,16 @@ def interpret(step: Step) -> bool:
         return is_known
     if not (call.outputs or call.output_cut or step.span.dropped) and _OWN_MARKERS.isdisjoint(attributes):
         unknown.read_messages(step, call)
-    _settle(step, call)
     return True
 
 
 def interpret_unknown(steps: list[Step], by_id: dict[str, Step], has_calls: bool) -> None:
     for step in unknown.read(steps, by_id, has_calls):
         if step.call is not None:
-            _settle(step, step.call)
+            settle(step, step.call)
 
 
-def _settle(step: Step, call: Call) -> None:
+def settle(step: Step, call: Call) -> None:
     genai.read_facts(call, step.attributes)
     call.settle(step.span.dropped)
     if "moderation" in (call.model or call.request_model or "") or step.span.name.startswith("Moderation"):
