@@ -100,9 +100,8 @@ def _read(
     if traces:
         from sidecar.read.traces import TraceReader
 
-        reader = TraceReader(settings.mapping)
-        for trace_id, spans in traces.items():
-            for interaction in reader.read(trace_id, spans).interactions:
+        for reading in TraceReader(settings.mapping).read_all(traces):
+            for interaction in reading.interactions:
                 yield interaction.key, interaction
 
 

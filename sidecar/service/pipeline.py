@@ -163,7 +163,7 @@ class Pipeline:
             log.info("Traces are being stored again.")
             self.store_fault = None
             self.db.forget_fault()
-        return len(traces) == _BATCH_TRACES or sum(f.size for t in traces for f in t.frames) >= self._batch_bytes // 2
+        return len(traces) == _BATCH_TRACES or sum(trace.bytes for trace in traces) >= self._batch_bytes // 2
 
     def _close(self, traces: Sequence[Trace], ready: Callable[[Trace, Reading], bool]) -> None:
         batch, stores = self._evaluate(traces, ready), self._stores
@@ -209,9 +209,10 @@ class Pipeline:
         return self.reader.phases(trace.id, chain.from_iterable(map(_decode_spans, payloads)))
 
     def _read_together(self, works: list[tuple[Trace, Phases[Reading]]]) -> list[tuple[Trace, Reading | Exception]]:
+        alike = sorted(works, key=lambda each: (each[0].spans, each[0].bytes))  # they take the same path
         self._reading_since = time.monotonic()
         try:
-            readings = together({trace.id: work for trace, work in works}, self.quarantine.reading)
+            readings = together({trace.id: work for trace, work in alike}, self.quarantine.reading)
         finally:
             self._reading_since = None
             self.quarantine.reading(None)

@@ -55,7 +55,7 @@ def main():
 
     stages = {
         "decode": lambda body: decode(body.data, "traces", False).traces,
-        "read": lambda traces: [reader.read(*trace).interactions[0] for trace in traces.items()],
+        "read": lambda traces: [reading.interactions[0] for reading in reader.read_all(traces)],
         "checks and risk": lambda found: list(map(checker.run, found)),
         "mask": lambda checked: list(map(masker.mask, checked)),
         "compress and store": store,
