@@ -11,10 +11,10 @@ from msgspec import Struct
 
 from sidecar.model.lockstep import Phases
 from sidecar.read import jobs
-from sidecar.read.dialects.functions import is_transcript, returned_text, texts_in
+from sidecar.read.dialects.functions import is_transcript, texts_in
 from sidecar.read.dialects.words import HAND_OFF
 from sidecar.read.steps import RETRIEVAL, RUN, Call, Step
-from sidecar.read.turns import Called, Turn
+from sidecar.read.turns import Called, Turn, returned_by
 from sidecar.read.values import as_text
 
 _MAX_COMPARED = 24  # calls; the rules on content compare each with each
@@ -87,13 +87,13 @@ def _returned(_: Turn, calls: list[Called]) -> list[Called]:
     out: set[Step] = set()
     for wrapper in sorted(within, key=lambda one: len(one.wrappers)):
         mine = [called for called in within[wrapper] if called[0] not in out]
-        if len(mine) > 1 and wrapper.output is not None and (kept := _sources_of(wrapper.output, mine)):
+        if len(mine) > 1 and wrapper.output is not None and (kept := _sources_of(wrapper, mine)):
             out |= {step for step, _ in mine} - {step for step, _ in kept}
     return [called for called in calls if called[0] not in out]
 
 
-def _sources_of(output: object, calls: list[Called]) -> list[Called]:
-    text = (returned_text(output)[0] or "").strip()
+def _sources_of(wrapper: Step, calls: list[Called]) -> list[Called]:
+    output, text = wrapper.output, (returned_by(wrapper)[0] or "").strip()
     same = [called for called in calls if text and (called[1].answer or "").strip() == text]
     # A whole conversation may end on a reviewer's word, which says nothing of who answered.
     if same and not (is_transcript(output) and _is_a_remark(same[-1], calls)):

@@ -4,11 +4,11 @@ from typing import Any
 
 from sidecar.read import jobs
 from sidecar.read.dialects import langchain
-from sidecar.read.dialects.functions import documents, only_field, printed_questions, questions, returned_text, texts_in
+from sidecar.read.dialects.functions import documents, only_field, printed_questions, questions, texts_in
 from sidecar.read.dialects.genai import DOCUMENTS, variables
 from sidecar.read.dialects.words import ANSWER_TOOL, REACT
 from sidecar.read.steps import CHAIN, GUARD, RETRIEVAL, RUN, TOOL, Call, Step
-from sidecar.read.turns import Turn, asked_of
+from sidecar.read.turns import Turn, asked_of, returned_by
 from sidecar.read.values import as_dict, as_text, is_cut, occurs, parsed, structure
 
 _MAX_CANDIDATES = 16
@@ -108,7 +108,7 @@ def answer_in_a_tool_call(turn: Turn, step: Step, call: Call) -> tuple[str | Non
         return None, False
     given = parsed(request.arguments)
     output = turn.wrapper.output if turn.wrapper else None
-    text = returned_text(output)[0]
+    text = returned_by(turn.wrapper)[0] if turn.wrapper else None
     ran = [one for one in turn.steps if one.kind is TOOL and one.start >= step.start]
     field = only_field(given)
     is_echoed = turn.wrapper is not None and text is None and any(texts_in(one.output) == [field] for one in ran)
@@ -129,7 +129,7 @@ def shown(turn: Turn, answer: str | None) -> str | None:
         answer = answer[thought.end() :]
     if turn.wrapper is None or turn.wrapper.output is None:
         return answer
-    returned, bare = returned_text(turn.wrapper.output)
+    returned, bare = returned_by(turn.wrapper)
     if not bare and (replaced := _in_its_place(turn, turn.wrapper.output, returned, answer)):
         return replaced
     if answer is None:

@@ -77,9 +77,9 @@ def _is_a_side_job(instructions: str) -> bool:
     return _JOB.search(opening[0]) is not None and _ANSWERS.search(opening[0]) is None
 
 
-_side_jobs = Memo(_is_a_side_job, int)
+_side_jobs = Memo(_is_a_side_job, lambda _: 0, megabytes=1)
 _names = Memo(lambda name: re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower(), sys.getsizeof, megabytes=1)
-_job_names = Memo(lambda name: _JOB_NAME.search(_names.of(name)) is not None, int)
+_job_names = Memo(lambda name: _JOB_NAME.search(_names.of(name)) is not None, lambda _: 0, megabytes=1)
 
 
 def names_a_side_job(step: Step) -> bool:

@@ -1,10 +1,9 @@
 """What a model call really replied, where its own span leaves that out or records it as a request for a tool."""
 
-from sidecar.read.dialects.functions import returned_text
 from sidecar.read.dialects.genai import OUTPUT_TOOL
 from sidecar.read.dialects.messages import requests
 from sidecar.read.steps import CHAIN, MODEL, OTHER, RUN, TOOL, Call, Step
-from sidecar.read.turns import Called, is_asked
+from sidecar.read.turns import Called, is_asked, returned_by
 from sidecar.read.values import as_dict, first, parsed, structure
 
 _MAX_CLIMB = 4  # spans
@@ -42,9 +41,9 @@ def _borrow(steps: list[Step], calls: list[Called], silent: list[Called]) -> Non
             if call.open and not earlier:
                 call.requests = requests(first(as_dict(holder.output), "toolCalls", "tool_calls"))
             elif not call.open and all(one.open for one in earlier):
-                call.answer = returned_text(holder.output)[0] or call.answer
+                call.answer = returned_by(holder)[0] or call.answer
         if not call.answer and not call.open and len(below.get(step, ())) == 1:
-            call.answer = returned_text(below[step][0].output)[0] or call.answer
+            call.answer = returned_by(below[step][0])[0] or call.answer
 
 
 def _holder(step: Step) -> Step | None:

@@ -210,6 +210,7 @@ class Step(Struct, eq=False):
     input: Any = None
     output: Any = None
     questions: tuple[list[str], list[str]] | None = None  # those in `input`, once parsed
+    returned: tuple[str | None, bool] | None = None  # the text in `output`, likewise
 
     parent: "Step | None" = None
     top_id: str = ""  # the root, or the first ancestor that has not come

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from msgspec import Struct
 
 from sidecar.read import jobs
-from sidecar.read.dialects.functions import questions
+from sidecar.read.dialects.functions import questions, returned_text
 from sidecar.read.dialects.words import OBSERVATION
 from sidecar.read.jobs import form, role
 from sidecar.read.steps import OTHER, RUN, TOOL, Call, Step
@@ -71,6 +71,12 @@ def asked_of(wrapper: Step) -> tuple[list[str], list[str]]:
     if wrapper.questions is None:
         wrapper.questions = questions(wrapper.input)
     return wrapper.questions
+
+
+def returned_by(wrapper: Step) -> tuple[str | None, bool]:
+    if wrapper.returned is None:
+        wrapper.returned = returned_text(wrapper.output)
+    return wrapper.returned
 
 
 def _wrapper(step: Step, call: Call) -> Step | None:

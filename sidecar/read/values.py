@@ -63,13 +63,14 @@ def _python_literal(text: str) -> Any:
     pieces = _PYTHON_STRING.split(text)
     between = "\0".join(pieces[::2]).replace("None", "null").replace("True", "true").replace("False", "false")
     pieces[::2] = between.split("\0")
-    pieces[1::2] = [
-        _json_string(piece) if "\\" in piece or '"' in piece else f'"{piece[1:-1]}"' for piece in pieces[1::2]
-    ]
+    pieces[1::2] = map(json_string, pieces[1::2])
     return _decode("".join(pieces))
 
 
-def _json_string(literal: str) -> str:
+def json_string(literal: str) -> str:
+    """Of a string as Python writes it."""
+    if "\\" not in literal and '"' not in literal:
+        return f'"{literal[1:-1]}"'
     text = literal[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape")
     try:
         return _encode(text.replace("\0", "\ufffd")).decode()

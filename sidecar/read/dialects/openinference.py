@@ -5,10 +5,10 @@ from typing import Any
 
 from sidecar.model.spans import Attributes
 from sidecar.read.dialects.messages import message
-from sidecar.read.dialects.payloads import mark_drops, read_parameters, read_request, read_response
+from sidecar.read.dialects.payloads import mark_drops, parameters, read_parameters, read_request, read_response
 from sidecar.read.dialects.words import is_hidden
 from sidecar.read.steps import ASIDE, CHAIN, GUARD, MODEL, RETRIEVAL, TOOL, Call, ChatMessage, Step
-from sidecar.read.values import as_count, as_dict, as_label, as_list, first, indexed, is_cut, structure
+from sidecar.read.values import as_count, as_label, as_list, first, indexed, is_cut, structure
 
 _KINDS = {"LLM": MODEL, "TOOL": TOOL, "RETRIEVER": RETRIEVAL, "RERANKER": RETRIEVAL}
 _KINDS |= {"EMBEDDING": ASIDE, "GUARDRAIL": GUARD, "EVALUATOR": GUARD}
@@ -51,7 +51,7 @@ def _call(step: Step) -> Call:
         variables=get("llm.prompt_template.variables"),
     )
     if "llm.invocation_parameters" in attributes:
-        read_parameters(call, as_dict(attributes["llm.invocation_parameters"]))
+        read_parameters(call, parameters(attributes["llm.invocation_parameters"]))
     if not call.tools and "llm.tools.0.tool.json_schema" in attributes and not step.span.dropped:
         call.tools = [item.get("tool.json_schema") for item in indexed(attributes, "llm.tools.")]
     read_messages(step, call)

@@ -38,6 +38,14 @@ def read_request(call: Call, value: Any) -> None:
         call.inputs = messages(value, "user")
 
 
+def parameters(value: Any) -> Attributes:
+    """A call's settings without its messages, which are the same in call after call. The result must not be changed."""
+    return _known_parameters.of(value)[0] if type(value) is str else as_dict(value)
+
+
+_known_parameters = Memo(lambda text: (as_dict(text), len(text)), lambda known: 5 * known[1])
+
+
 def read_parameters(call: Call, body: Attributes) -> None:
     if type(config := first(body, "config", "generationConfig", "generation_config")) is dict:
         body = body | config

@@ -3,17 +3,19 @@
 import re
 from typing import Any
 
-from sidecar.read.values import MAX_TEXT, parsed
+import msgspec
+
+from sidecar.read.values import MAX_TEXT, json_string
 
 _OBJECT = re.compile(r"[A-Z][\w.]{0,80}\(\s*\w{1,80}=")
 _HANDLE = re.compile(r"<[\w. <>']{1,200}?( at 0x[0-9a-fA-F]+| \[\d{3}\b).{0,500}>$")
+# A value or a bracket, with the name before it and the comma after it.
 _TOKEN = re.compile(
-    r"""\s*+(?:(?P<text>'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")|(?P<key>\w++)=|(?P<object>[\w.]++\((?=\s*+\w++=))"""
-    r"""|(?P<list>[\w.]*+[(\[])|(?P<end>[)\]}])|<[\w.]++: (?P<member>'\w*+')>"""
-    r"""|(?P<word><[^<>]*+>|[\w.+-]++)|(?P<mark>.))""",
+    r"""\s*+(?:(?P<key>\w++)=\s*+)?+(?:(?P<text>'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")"""
+    r"""|(?P<object>[\w.]++\((?=\s*+\w++=)|\{)|(?P<list>[\w.]*+[(\[])|(?P<end>[)\]}])|<[\w.]++: (?P<member>'\w*+')>"""
+    r"""|(?P<plain>(?:True|False|-?(?:0|[1-9]\d{0,17})(?:\.\d+)?)(?![\w.+-]))|<[^<>]*+>|[\w.+-]++|(?P<mark>.))(,?)""",
     re.DOTALL,
 )
-_PLAIN = re.compile(r"True|False|-?(0|[1-9]\d{0,17})(\.\d+)?")
 
 
 def is_handle(text: str) -> bool:
@@ -26,27 +28,29 @@ def is_object(value: Any) -> bool:
 
 
 def fields(text: str) -> dict[str, Any] | None:
-    """The object as a dict, by way of a Python literal. None if it was cut short."""
+    """The object as a dict, by way of JSON. None if it was cut short."""
+    try:
+        found = msgspec.json.decode("".join(_as_json(text[:MAX_TEXT].rstrip())))
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return None
+    return found if type(found) is dict else None
+
+
+def _as_json(text: str) -> list[str]:
     pieces: list[str] = []
     ends: list[str] = []
-    for token in _TOKEN.finditer(text[:MAX_TEXT].rstrip()):
-        kind = token.lastgroup or ""
-        piece = token[kind]
-        if piece in ("'", '"'):
-            return None
-        if kind == "key":
-            piece = f"'{piece}':"
-        elif kind in ("object", "list") or piece == "{":
-            piece = "[" if kind == "list" else "{"
-            ends.append("]" if kind == "list" else "}")
-        elif kind == "end":
-            if not ends:
-                return None
-            if pieces[-1] == ",":
-                pieces.pop()
-            piece = ends.pop()
-        elif kind == "word" and not _PLAIN.fullmatch(piece):
-            piece = "None"
-        pieces.append(piece)
-    found = parsed("".join(pieces))
-    return found if type(found) is dict else None
+    for token in _TOKEN.finditer(text):
+        key, string, opens_object, opens_list, end, member, plain, mark, comma = token.groups()
+        if string or member:
+            piece = json_string(string or member)
+        elif opens_object or opens_list:
+            piece = "[" if opens_list else "{"
+            ends.append("]" if opens_list else "}")
+        elif end and ends:
+            pieces[-1], piece = pieces[-1].removesuffix(","), ends.pop()
+        elif end or mark in ("'", '"'):
+            return []
+        else:
+            piece = plain.lower() if plain else mark or "null"
+        pieces.append(f'"{key}":{piece}{comma}' if key else piece + comma)
+    return pieces

@@ -7,10 +7,12 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import Span as WireSpan
 
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import OWN_TRAFFIC
+from sidecar.model.memo import Memo
 from sidecar.model.spans import Attributes, Span
 from sidecar.receive.otlp import batch
 from sidecar.receive.otlp.batch import MAX_ITEMS, Decoded, OtlpSignal
@@ -30,11 +32,19 @@ def decode_protobuf(body: bytes, signal: OtlpSignal) -> Decoded:
         ) from None
 
 
+def _resource(_: str, data: bytes) -> Attributes:
+    return batch.slim_resource(_attributes(Resource.FromString(data).attributes[:MAX_ITEMS]))
+
+
+# A sender repeats its resource in every request, and a Collector many times in one.
+_resources = Memo(_resource, lambda kept: 4 * len(repr(kept)), megabytes=1)
+
+
 def _records(groups: Iterable[Any], scopes_field: str, records_field: str) -> Iterator[tuple[Any, Attributes]]:
     """Traces and logs have the same envelope, under different names."""
     room = batch.MAX_RECORDS
     for group in groups:
-        shared = batch.slim_resource(_attributes(group.resource.attributes[:MAX_ITEMS]))
+        shared = _resources.of("", group.resource.SerializeToString())
         for scoped in getattr(group, scopes_field):
             pairs = scoped.scope.attributes
             ours = scoped.scope.name == OWN_TRAFFIC or (pairs and any(pair.key == OWN_TRAFFIC for pair in pairs))
