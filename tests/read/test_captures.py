@@ -7,6 +7,7 @@ import pytest
 
 from sidecar.checks.request import tool_schema
 from sidecar.config.mapping import MappingSettings
+from sidecar.model.memo import forget_texts
 from sidecar.model.spans import Span
 from sidecar.read.traces import TraceReader
 from tests.support import captures
@@ -107,3 +108,9 @@ def test_the_other_fields_are_filled():
     assert not of("openinference-openai/long_80").partial
     for name in ("openinference-openai/structured", "vercel-ai-6/structured"):
         assert of(name).expects_json and "urgent" in of(name).output_schema["properties"]
+
+
+def test_neither_a_batch_nor_what_is_remembered_changes_a_reading():
+    traces = captures.traces(body for scenario in captures.scenarios() for body in captures.bodies(scenario))
+    afresh = [forget_texts(0) or READER.read(*trace) for trace in traces.items()]
+    assert list(READER.read_all(traces)) == afresh

@@ -267,3 +267,9 @@ def test_lists_of_tools_are_remembered_within_a_limit_of_size():
     again = tool_specs(declared(0))
     assert again == first
     assert again is not first
+
+
+@pytest.mark.parametrize("reason", [0, [], {}, False])
+def test_a_finish_reason_that_is_no_text_does_not_cost_the_answer(reason):
+    reply = json.dumps([said("assistant", A) | {"finish_reason": reason}])
+    assert alone(chat(Q, A) | {"gen_ai.output.messages": reply, "gen_ai.response.finish_reasons": []}).output == A

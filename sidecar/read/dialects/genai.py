@@ -4,12 +4,14 @@ Pydantic AI, Logfire, OpenLIT, Strands, Vercel AI SDK 7 and newer OpenLLMetry, L
 """
 
 import re
+import sys
 from typing import Any
 
+from sidecar.model.memo import Memo
 from sidecar.model.spans import CLIENT, Attributes, Event
 from sidecar.model.text import by_word
 from sidecar.read.dialects.messages import message, messages
-from sidecar.read.dialects.payloads import read_request, read_response, read_system
+from sidecar.read.dialects.payloads import read_request, read_response, system_text
 from sidecar.read.steps import (
     ASIDE,
     CHAIN,
@@ -180,17 +182,19 @@ def _read_events(call: Call, events: tuple[Event, ...]) -> None:
         if role := _ROLE_EVENTS.get(event.name):
             content = _content(fields.get("content"))
             call.input_cut |= type(content) is str and content.startswith('[{"text"')
+            if call.inputs:  # the attributes had them too
+                continue
             holds_message = type(content) is dict and "parts" in content
             inputs.append(message(content if holds_message else {"role": role, **fields, "content": content}, role))
         elif event.name == "gen_ai.choice" and not fields.get("index"):
             body = _content(first(fields, "message", "content", "message.content"))
             if type(body) is str and body.startswith('[{"text"'):
                 call.output_cut = True
-                continue
-            body = body if type(body) is dict else {"content": body}
-            said = message({"role": "assistant", "tool_calls": fields.get("tool_calls"), **body}, "assistant")
-            said.finish_reason = as_label(fields.get("finish_reason"))
-            outputs.append(said)
+            elif not call.outputs:
+                body = body if type(body) is dict else {"content": body}
+                said = message({"role": "assistant", "tool_calls": fields.get("tool_calls"), **body}, "assistant")
+                said.finish_reason = as_label(fields.get("finish_reason"))
+                outputs.append(said)
     call.inputs = call.inputs or inputs
     call.outputs = call.outputs or outputs
 
@@ -249,10 +253,14 @@ def read_facts(call: Call, attributes: Attributes) -> None:
         or get("gen_ai.openai.request.response_format")
     )
     if call.system is None and (system := get("gen_ai.system_instructions")) is not None:
-        if is_cut(system := structure(system)):
-            call.input_cut = True
-        else:
-            read_system(call, system)
+        call.system, was_cut = _known_instructions.of(system) if type(system) is str else _instructions(system)
+        call.input_cut |= was_cut
 
 
+def _instructions(value: Any) -> tuple[str | None, bool]:
+    """Their text, and whether it was lost to a limit on length."""
+    return (None, True) if is_cut(value := structure(value)) else (system_text(value), False)
+
+
+_known_instructions = Memo(_instructions, lambda known: sys.getsizeof(known[0]))
 _FINISH_KEYS = ("gen_ai.response.finish_reason", "gen_ai.response.stop_reason", "anthropic.message.stop_reason")

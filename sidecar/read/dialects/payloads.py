@@ -51,7 +51,7 @@ def read_parameters(call: Call, body: Attributes) -> None:
         body = body | config
     call.request_model = call.request_model or as_label(first(body, "model", "model_name", "modelId"))
     if call.system is None:
-        read_system(call, first(body, "system", "instructions", "system_instruction", "systemInstruction"))
+        call.system = system_text(first(body, "system", "instructions", "system_instruction", "systemInstruction"))
     call.tools = call.tools or first(body, "tools", "functions") or as_dict(body.get("toolConfig")).get("tools")
     # The provider keeps the earlier messages, and we do not see them.
     call.input_cut |= bool(body.get("previous_response_id"))
@@ -60,10 +60,11 @@ def read_parameters(call: Call, body: Attributes) -> None:
     call.response_format = call.response_format or _response_format(body)
 
 
-def read_system(call: Call, value: Any) -> None:
-    if value is not None:
-        found = messages(structure(value), "system")
-        call.system = text_of(found) or (value if type(value) is str and value.startswith("{") else None)
+def system_text(value: Any) -> str | None:
+    if value is None:
+        return None
+    text = text_of(messages(structure(value), "system"))
+    return text or (value if type(value) is str and value.startswith("{") else None)
 
 
 def _response_format(body: Attributes) -> Any:
