@@ -1,7 +1,8 @@
 """Runs the checks that apply to an interaction's service and slices."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -14,8 +15,7 @@ from sidecar.checks.numbers import ungrounded_number
 from sidecar.checks.options import CheckSetup
 from sidecar.checks.refusal import refusal
 from sidecar.checks.repetition import repetition
-from sidecar.checks.risk import risk
-from sidecar.checks.signals import Retrieved, retrieval_match, unsupported
+from sidecar.checks.risk import risk, unsupported
 from sidecar.checks.subject import Subject
 from sidecar.config.checks import CheckOptions, ChecksSettings
 from sidecar.config.section import Target
@@ -87,24 +87,27 @@ class Checker:
         self.custom = CustomChecks(settings.custom)
         self._custom: _Named = [*self.custom.checks]
         self._logged: set[str] = set()
+        self._prepared: dict[int, Subject] = {}
         self._plans: dict[tuple[int, ...], _CheckPlan] = {(): _CheckPlan(settings, self._custom)}
         # Each override is compiled now, so that a bad one stops the start, and its schema file is read only once.
         self._overrides = [CheckSetup(override) for override in settings.overrides]
         self._dimensions = sorted({name for override in settings.overrides for name in override.slice})
         self._plan = lru_cache(maxsize=4096)(self._plan_for)
 
-    def prepare(self, batch: Iterable[Interaction]) -> None:
-        """Run the custom checks of a whole batch at once, which makes `run` quicker for each of it."""
+    def prepare(self, batch: Sequence[Interaction]) -> None:
+        """Do what is cheaper for a whole batch, which makes `run` several times quicker for each of it."""
         if self._custom:
-            answered = (i for i in batch if i.output is not None and i.error is None and i.gap is None)
-            self.custom.run_ahead([(name, i) for i in answered for name, _ in self._plan_of(i).custom])
+            self.custom.run_ahead([(name, i) for i in batch if i.answered for name, _ in self._plan_of(i).custom])
+        with suppress(Exception):  # `run` then meets it again, for the one that is at fault
+            self._prepared = {id(subject.interaction): subject for subject in _subjects(batch)}
 
     def run(self, interaction: Interaction) -> Checked:
         plan = self._plan_of(interaction)
-        options, answer, subject = plan.options, interaction.output, None
+        subject = self._prepared.pop(id(interaction), None) or _subjects([interaction])[0]
+        options, answer = plan.options, subject.answer
         groups: list[tuple[object, _Named]] = [(interaction, plan.of_request)]
-        if answer is not None and interaction.error is None and interaction.gap is None:
-            subject = Subject(interaction, answer, options.finder)
+        if subject.answered:
+            subject.sensitive = options.finder.find(answer)
             groups += (subject, plan.of_blank if shape.is_blank(answer) else plan.of_text), (interaction, plan.custom)
         passed, failures, raised = [], [], []
         for argument, checks in groups:
@@ -118,9 +121,8 @@ class Checker:
                 if outcome is True:
                     passed.append(name)
                 elif outcome is not None:
-                    failures.append(_failure(name, outcome, answer or "", options.settings.modes.get(name)))
-        retrieved = Retrieved(interaction)
-        novel, match = unsupported(subject, retrieved, failures), retrieval_match(interaction, subject, retrieved)
+                    failures.append(_failure(name, outcome, answer, options.settings.modes.get(name)))
+        novel, match = unsupported(subject, failures), subject.retrieval_match
         return Checked(
             interaction, tuple(passed), tuple(failures), tuple(raised), risk(subject, failures, novel), novel, match
         )
@@ -150,6 +152,15 @@ class Checker:
         if name not in self._logged:
             self._logged.add(name)
             log.warning("The check %s raised %s.", name, error if type(error) is CustomCheckError else where(error))
+
+
+def _subjects(batch: Sequence[Interaction]) -> list[Subject]:
+    from sidecar.checks.signals import compare  # with numpy, which an idle sidecar does without
+
+    subjects = list(map(Subject, batch))
+    if subjects:
+        compare(subjects)
+    return subjects
 
 
 def _failure(name: str, finding: Finding, answer: str, mode: str | None) -> Failure:

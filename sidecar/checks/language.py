@@ -49,13 +49,13 @@ FUNCTION_WORDS = {
     "Polish": vocabulary("i w z na się nie jest są to do że jak czy co gdzie kiedy mogę może dla od ale oraz przez"),
     "Turkish": vocabulary("bir ve bu için ile de da ne nasıl nedir mi mı değil var yok olarak çok daha veya ben"),
 }
-_LANGUAGES = tuple(FUNCTION_WORDS)
-_ALL = frozenset().union(*FUNCTION_WORDS.values())
-# A byte for each language, so that one sum counts the words of all.
-_VOTES = {word: int.from_bytes(bytes(word in each for each in FUNCTION_WORDS.values())) for word in _ALL}
+COMMON_WORDS = sorted(frozenset().union(*FUNCTION_WORDS.values()))
+# A set of common words is a number with a bit for each.
+_BITS = {word: 1 << place for place, word in enumerate(COMMON_WORDS)}
+_LANGUAGES = {name: sum(map(_BITS.__getitem__, listed)) for name, listed in FUNCTION_WORDS.items()}
 _Difference = tuple[str, str] | Literal[True] | None  # the two languages; the same; too little to tell
-_SAMPLE_CHARS = 600
-_SAMPLE_WORDS = 50
+SAMPLE_CHARS = 600
+SAMPLE_WORDS = 50
 _NOT_PROSE = re.compile(r"https?://\S+|\[[A-Z_]+\d+\]")
 _NAMES = (
     r"\b(?:english|spanish|french|german|portuguese|italian|dutch|chinese|mandarin|japanese|korean|russian|arabic|hindi"
@@ -71,14 +71,14 @@ def language(subject: Subject, options: CheckSetup) -> CheckResult:
 
     It only raises the risk if the user's earlier turns do not confirm that language.
     """
-    question = (subject.interaction.input or "")[:_SAMPLE_CHARS]
+    question = (subject.interaction.input or "")[:SAMPLE_CHARS]
     if not question:
         return None
     script = main_script(question)
     if script != subject.script:
         outcome = _scripts_differ(question, subject)
     elif script == "Latin":
-        outcome = _languages_differ(question, subject)
+        outcome = _languages_differ(subject.common_in_question, subject)
     else:
         return True
     if not isinstance(outcome, tuple):
@@ -96,44 +96,43 @@ def language(subject: Subject, options: CheckSetup) -> CheckResult:
 def _earlier(subject: Subject) -> bool:
     """Whether the user's earlier turns were unlike the answer too."""
     text = " ".join(turn.content[:200] for turn in subject.interaction.history[-8:] if turn.role == "user")
-    differ = _languages_differ if main_script(text) == subject.script == "Latin" else _scripts_differ
-    return isinstance(differ(text, subject), tuple)
+    latin = main_script(text) == subject.script == "Latin"
+    return isinstance(_languages_differ(_common(text), subject) if latin else _scripts_differ(text, subject), tuple)
 
 
-def _best(common: frozenset[bytes], least: int) -> str | None:
+def _best(common: int, least: int) -> str | None:
     """The language that has at least so many of these words, and more than any other."""
-    counts = sum(map(_VOTES.__getitem__, common)).to_bytes(len(_LANGUAGES))
+    counts = [(common & own).bit_count() for own in _LANGUAGES.values()]
     most = max(counts)
-    return _LANGUAGES[counts.index(most)] if most >= least and counts.count(most) == 1 else None
+    return [*_LANGUAGES][counts.index(most)] if most >= least and counts.count(most) == 1 else None
 
 
-def _common(text: str) -> frozenset[bytes]:
-    return _ALL.intersection(words(text.lower()))
+def _common(text: str) -> int:
+    return sum(_BITS[word] for word in _BITS.keys() & words(text.lower()))
 
 
-def _languages_differ(question: str, subject: Subject) -> _Difference:
-    in_question = _ALL.intersection(subject.words_of(question.lower()))
-    in_answer = _ALL.intersection(subject.words[:_SAMPLE_WORDS])
-    if any(map((in_question | in_answer).issubset, FUNCTION_WORDS.values())):
-        return (len(in_question) >= 2 and len(in_answer) >= 4) or None
+def _languages_differ(in_question: int, subject: Subject) -> _Difference:
+    in_answer = subject.common_in_answer
+    in_either = in_question | in_answer
+    if in_either in map(in_either.__and__, _LANGUAGES.values()):
+        return (in_question.bit_count() >= 2 and in_answer.bit_count() >= 4) or None
     asked, answered = _best(in_question, 2), _best(in_answer, 4)
     if asked is None or answered is None:
         return None
     if asked == answered:
         return True
-    only_asked = FUNCTION_WORDS[asked] - FUNCTION_WORDS[answered]
-    only_answered = FUNCTION_WORDS[answered] - FUNCTION_WORDS[asked]
-    prose = words(subject.prose()[: 4 * _SAMPLE_CHARS].lower())
-    in_answer = _ALL.intersection(prose)
+    only_asked, only_answered = _LANGUAGES[asked] & ~_LANGUAGES[answered], _LANGUAGES[answered] & ~_LANGUAGES[asked]
+    prose = [_BITS.get(word, 0) for word in words(subject.prose()[: 4 * SAMPLE_CHARS].lower())]
+    in_answer = sum(set(prose))
     # A list of foreign names has a few such words too, but a sentence is full of them.
-    sentences = sum(map(only_answered.__contains__, prose)) > len(prose) / 8
-    clear = sentences and len(in_question & only_asked) >= 2 and len(in_answer & only_answered) >= 3
-    mixed = len(in_question & only_answered) >= 2 or len(in_answer & only_asked) >= 2
+    sentences = sum(bool(bit & only_answered) for bit in prose) > len(prose) / 8
+    clear = sentences and (in_question & only_asked).bit_count() >= 2 and (in_answer & only_answered).bit_count() >= 3
+    mixed = (in_question & only_answered).bit_count() >= 2 or (in_answer & only_asked).bit_count() >= 2
     return (asked, answered) if clear and not mixed else None
 
 
 def _scripts_differ(question: str, subject: Subject) -> _Difference:
-    answer = _NOT_PROSE.sub(" ", subject.prose()[: 4 * _SAMPLE_CHARS])
+    answer = _NOT_PROSE.sub(" ", subject.prose()[: 4 * SAMPLE_CHARS])
     (asked, in_question), (answered, in_answer) = _written_in(question, 2), _written_in(answer, 3)
     if not asked or not answered or sum(in_answer.values()) < 24:
         return None
@@ -161,7 +160,7 @@ def _name(script: str, text: str) -> str:
 def _written_in(text: str, least_words: int) -> tuple[str | None, dict[str, int]]:
     """Latin letters with no common words among them are names or code, which any language borrows."""
     amounts = scripts(text)
-    if len(_common(text)) < least_words:
+    if _common(text).bit_count() < least_words:
         del amounts["Latin"]
     script = max(amounts, key=amounts.__getitem__, default=None)
     return script if script and amounts[script] >= 8 else None, amounts

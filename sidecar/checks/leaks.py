@@ -99,7 +99,7 @@ def secret(subject: Subject, options: CheckSetup) -> CheckResult:
     if not found:
         return True
     own = _Known("\n".join([subject.user_text(), *options.settings.allowed_values]), options)
-    held = _Known(f"{subject.interaction.system_prompt or ''}\n{subject.evidence}".lower(), options)
+    held = _Known(f"{subject.interaction.system_prompt or ''}\n{subject.evidence()}".lower(), options)
     findings = []
     for start, end, _, labelled in found:
         if (value := subject.answer[start:end]) not in own and not (len(value) < 80 and _SAMPLE_SECRET.search(value)):

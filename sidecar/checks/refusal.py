@@ -40,7 +40,7 @@ def refusal(subject: Subject, options: CheckSetup) -> CheckResult:
             first, last = char_span(text, start, end)
             sentence_end = _SENTENCE_END.search(subject.answer, last - 1, last + 120)
             return verdict._replace(start=first, end=sentence_end.start() if sentence_end else last)
-    return True if subject.words else None
+    return True if subject.word_count else None
 
 
 def _straight(text: str) -> str:

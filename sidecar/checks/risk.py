@@ -14,14 +14,24 @@ _NOISY = 0.15
 # Saying "I don't know" invents nothing, and a missing full stop is mostly just that.
 _WEIGHTS = {"refusal": 0.05, "truncated": 0.05, "tool_error": 0.3}
 _UNSUPPORTED = 0.7  # the most that novel wording adds
+_HALFWAY = 3.0  # the novelty at which `unsupported` is a half
 
 
-def risk(subject: Subject | None, failures: Sequence[Failure], unsupported: float | None) -> float:
+def unsupported(subject: Subject, failures: Sequence[Failure]) -> float | None:
+    """How much of the answer's wording is in none of its sources."""
+    if (novelty := subject.novelty) is None:
+        return None
+    if failures and any(failure.check == "refusal" for failure in failures):
+        novelty /= 4  # its words are about the documents, not from them
+    return novelty / (novelty + _HALFWAY)
+
+
+def risk(subject: Subject, failures: Sequence[Failure], unsupported: float | None) -> float:
     safe = 1 - _FLOOR
     for failure in failures:
         safe *= 1 - (_FLAG if failure.flags else _WEIGHTS.get(failure.check, _NOISY))
     if unsupported is not None:
         safe *= 1 - _UNSUPPORTED * unsupported
-    elif subject is not None:
+    else:
         safe *= 1 - 0.2 * len(subject.answer) / (len(subject.answer) + 1000)  # more claims, more to get wrong
     return round(1 - safe, 4)

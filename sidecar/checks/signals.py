@@ -1,21 +1,19 @@
-"""The signals that come from comparing texts: the answer with its sources, and the question with what was retrieved."""
+"""The signals that come from comparing texts: the answer with its sources, and the question with what was retrieved.
+
+A whole batch is compared at once. A variable that is an array holds a value for each word, or for each answer.
+"""
 
 import math
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import filterfalse, pairwise
-from operator import add, itemgetter
+from collections.abc import Sequence
 
-from sidecar.checks.language import FUNCTION_WORDS
+import numpy as np
+
+from sidecar.checks.language import COMMON_WORDS, FUNCTION_WORDS, SAMPLE_CHARS, SAMPLE_WORDS
 from sidecar.checks.subject import Subject
-from sidecar.checks.words import UNSPACED, main_script, vocabulary, words
-from sidecar.masking.finder import unescaped
-from sidecar.model.interaction import Failure, Interaction
-from sidecar.model.memo import Memo
+from sidecar.checks.tokens import Array, Tokens, WordList, Words
+from sidecar.checks.words import UNSPACED, main_script, vocabulary
 
-_HALFWAY = 3.0  # the novelty at which `unsupported` is a half
 _PASSAGE = 10  # words
-_PASSAGE_OF_ONES = int.from_bytes(b"\1" * _PASSAGE)
 _QUESTION_CHARS = 400
 _SHORT = 60  # words
 # Words that frame an answer and claim nothing.
@@ -35,122 +33,114 @@ _FILLER = frozenset().union(
     ),
     (str(number).encode() for number in range(11)),
 )
-_UNSPACED_MARKS = re.compile(r"[\0-/:-@\[-`{-\xa0\u2000-\u206f\u3000-\u303f\uff01-\uff0f\uff1a-\uff20]")
+_FILLER_LIST, _COMMON_LIST = WordList(sorted(_FILLER)), WordList(COMMON_WORDS)
+# The code units that are no punctuation. Pairs of them stand in for words, in the scripts that have no spaces.
+_IS_LETTER = np.ones(1 << 16, bool)
+for first, last in ("\0/", ":@", "[`", "{\xa0", "\u2000\u206f", "\u3000\u303f", "\uff01\uff0f", "\uff1a\uff20"):
+    _IS_LETTER[ord(first) : ord(last) + 1] = False
 
 
-class Retrieved:
-    """The retrieved texts. Both signals need the stems of their words, which are the dearest part."""
-
-    __slots__ = ("_stems", "_texts")
-
-    def __init__(self, interaction: Interaction) -> None:
-        self._texts = interaction.contexts or ()
-        self._stems: dict[int, set[bytes]] = {}
-
-    def lower(self) -> str:
-        return _lower(self._texts)
-
-    def stems(self, size: int, split: list[bytes] | None = None) -> set[bytes]:
-        """`split` has their words, if the caller needed those anyway."""
-        if size not in self._stems:
-            parts = _stems_of_sources(self._texts, (), size) if split is None else [_stems(split, size)]
-            self._stems[size] = set().union(*parts)
-        return self._stems[size]
-
-
-def unsupported(subject: Subject | None, retrieved: Retrieved, failures: Sequence[Failure]) -> float | None:
-    """How much of the answer's wording is in none of its sources."""
-    if subject is None or not subject.evidence:
-        return None
-    novelty = _novel_characters(subject) if subject.script in UNSPACED else _novel_words(subject, retrieved)
-    if failures and any(failure.check == "refusal" for failure in failures):
-        novelty /= 4  # its words are about the documents, not from them
-    return novelty / (novelty + _HALFWAY)
+def compare(batch: Sequence[Subject]) -> None:
+    """Fill in all that needs the words of the texts. Each is split once."""
+    answers = Words.split([subject.lower for subject in batch])
+    evidence = Words.split([text for subject in batch for text in (subject.retrieved, subject.other_evidence)])
+    is_retrieved, evidence = evidence.of & 1 == 0, evidence._replace(of=evidence.of >> 1)
+    said = answers.tokens()
+    counts = np.bincount(said.of, minlength=len(batch))
+    opening = said.where(said.places() < SAMPLE_WORDS)
+    asked = Words.split([(subject.interaction.input or "")[:SAMPLE_CHARS].lower() for subject in batch]).tokens()
+    for subject, count, in_question, in_answer, novelty, match in zip(
+        batch,
+        counts.tolist(),
+        _common_words(asked, len(batch)),
+        _common_words(opening, len(batch)),
+        _novelty(batch, answers, said, counts <= _SHORT, evidence),
+        _retrieval_matches(batch, evidence.where(is_retrieved)),
+        strict=True,
+    ):
+        subject.word_count, subject.common_in_question, subject.common_in_answer = count, in_question, in_answer
+        subject.novelty, subject.retrieval_match = novelty if subject.sources else None, match
 
 
-def retrieval_match(interaction: Interaction, subject: Subject | None, retrieved: Retrieved) -> float | None:
-    """The share of the question's words that the retrieved texts hold. A retrieval that found nothing has 0."""
-    if interaction.contexts == ():
-        return 0.0
-    if interaction.contexts is None or not interaction.input:
-        return None
-    question = interaction.input[:_QUESTION_CHARS].lower()
-    if (script := main_script(question)) in UNSPACED:
-        pairs = {pair for part in _UNSPACED_MARKS.split(question) for pair in map(add, part, part[1:])}
-        return sum(map(retrieved.lower().__contains__, pairs)) / len(pairs) if pairs else None
-    stems = set(_content(subject.words_of(question) if subject else words(question), size := _stem_size(script)))
-    found = retrieved.stems(size)
-    # A word that is shorter than a stem keeps its ending, as in "day" and "days".
-    missing = [stem for stem in stems - found if len(stem) == size or stem + b"s" not in found]
-    return (len(stems) - len(missing)) / len(stems) if stems else None
+def _common_words(tokens: Tokens, texts: int) -> list[int]:
+    listed, places = _COMMON_LIST.find(tokens)
+    at, held = np.flatnonzero(listed), np.zeros((texts, len(COMMON_WORDS)), bool)
+    held[tokens.of[at], places[at]] = True
+    rows = np.packbits(held, axis=1, bitorder="little")
+    return [int.from_bytes(row, "little") for row in rows.view(f"V{rows.shape[1]}").ravel().tolist()]
 
 
-def _stem_size(script: str) -> int:
+def _stem_sizes(scripts: Sequence[str]) -> Array:
     """Five letters are a stem in any language; other scripts take two or three bytes for a letter."""
-    return 5 if script == "Latin" else 12
+    return np.array([5 if script == "Latin" else 12 for script in scripts])
 
 
-def _lower(texts: Iterable[str]) -> str:
-    return unescaped("\n".join(texts)).lower()
+def _content(words: Words, whole: Tokens, sizes: Array) -> Tokens:
+    """The stems of the words that are no filler."""
+    return words.where(~_FILLER_LIST.find(whole)[0]).cut(sizes).tokens()
 
 
-def _stems(said: Iterable[bytes], size: int) -> Iterator[bytes]:
-    return map(itemgetter(slice(size)), said)
+def _distinct(tokens: Tokens, known: Sequence[Tokens], texts: int) -> tuple[Array, Array, Array]:
+    """How many different ones each text has, and how many of those are not known. Then, which tokens are not."""
+    first, new = tokens.look_up(*known)
+    return np.bincount(tokens.of, first, texts), np.bincount(tokens.of, first & new, texts), new
 
 
-def _content(said: list[bytes], size: int) -> Iterator[bytes]:
-    return _stems(filterfalse(_FILLER.__contains__, said), size)
+def _retrieval_matches(batch: Sequence[Subject], retrieved: Words) -> list[float | None]:
+    """The share of the question's words that the retrieved texts hold. A retrieval that found nothing has 0."""
+    turns = [subject.interaction for subject in batch]
+    questions = [turn.input[:_QUESTION_CHARS].lower() if turn.contexts and turn.input else "" for turn in turns]
+    scripts = list(map(main_script, questions))
+    asked, sizes = Words.split(questions), _stem_sizes(scripts)
+    stems = retrieved.cut(sizes)
+    # A word that is shorter than a stem keeps its ending, as in "day" and "days".
+    known = stems.tokens(), stems.without_last("s").tokens()
+    distinct, missing, _ = _distinct(_content(asked, asked.tokens(), sizes), known, len(batch))
+    if unspaced := [at for at, script in enumerate(scripts) if script in UNSPACED]:
+        characters = Tokens.characters([questions[at] for at in unspaced], 32)
+        is_letter = _IS_LETTER.take(characters.hashes.view(np.int64), mode="clip")
+        pairs = characters.pairs(is_letter[:-1] & is_letter[1:])
+        held = Tokens.characters([batch[at].retrieved for at in unspaced], 32).pairs()
+        distinct[unspaced], missing[unspaced], _ = _distinct(pairs, [held], len(unspaced))
+    return [
+        0.0 if turn.contexts == () else (count - lacking) / count if count else None
+        for turn, count, lacking in zip(turns, distinct.tolist(), missing.tolist(), strict=True)
+    ]
 
 
-_kept_stems = Memo(lambda text, size: b" ".join(set(_stems(words(_lower([text])), size))), len, megabytes=4)
-
-
-def _stems_of_sources(recurring: Iterable[str], others: Iterable[str], size: int) -> list[Iterable[bytes]]:
-    """Those of a document or a system prompt are kept once it has come twice."""
-    kept, new = [], [*others]
-    for text in recurring:
-        if _kept_stems.came_before(text):
-            kept.append(_kept_stems.of(text, size))
-        else:
-            new.append(text)
-    return [b" ".join(kept).split(), _stems(words(_lower(new)), size) if new else ()]
-
-
-def _novel_words(subject: Subject, retrieved: Retrieved) -> float:
+def _novelty(batch: Sequence[Subject], answers: Words, said: Tokens, short: Array, evidence: Words) -> list[float]:
     """Grows with the words that are not in the evidence, most when they stand together, as an invented claim's do."""
-    if not (content := list(_content(subject.words, size := _stem_size(subject.script)))):
-        return 0.0
-    stems = set(content)
-    if len(subject.words) > _SHORT:
-        novel = stems - retrieved.stems(size)
-        system_prompt = subject.interaction.system_prompt
-        novel.difference_update(*_stems_of_sources([system_prompt] if system_prompt else (), subject.exchanged, size))
-        in_pairs = 1.0  # about what they would add
-    else:
-        # A short answer has few words to go by. Known words in new pairs show facts put together in a new way.
-        lower = retrieved.lower()
-        first, rest = words(lower), words(subject.evidence[len(lower) :])  # which begins with the retrieved texts
-        novel = (stems - retrieved.stems(size, first)).difference(_stems(rest, size))
-        pairs = set(pairwise(subject.words))
-        in_pairs = len(pairs.difference(pairwise(first + rest))) / math.sqrt(len(pairs) or 1) / 4
-    return len(novel) / math.sqrt(len(stems)) + _densest(bytes(map(novel.__contains__, content))) / 4 + in_pairs
+    sizes = _stem_sizes([subject.script for subject in batch])
+    content = _content(answers, said, sizes)
+    distinct, novel, is_novel = _distinct(content, [evidence.cut(sizes).tokens()], len(batch))
+    # A short answer has few words to go by. Known words in new pairs show facts put together in a new way.
+    known_pairs = evidence.where(short[evidence.of]).tokens().pairs()
+    pairs, new_pairs, _ = _distinct(said.where(short[said.of]).pairs(), [known_pairs], len(batch))
+    in_pairs = np.where(short, new_pairs / np.sqrt(pairs.clip(1)) / 4, 1.0)  # about what they would add to a long one
+    sums = novel / np.sqrt(distinct.clip(1)) + _densest(content.of, is_novel, len(batch)) / 4 + in_pairs
+    novelty = np.where(distinct, sums, 0.0)
+    if unspaced := [at for at, subject in enumerate(batch) if subject.script in UNSPACED]:
+        novelty[unspaced] = _novel_characters([batch[at] for at in unspaced])
+    return list(novelty.tolist())
 
 
-def _densest(marks: bytes) -> int:
-    """The most ones in any passage. Read as a number and multiplied by 0x0101..., each byte is a passage's sum."""
-    return max((int.from_bytes(marks) * _PASSAGE_OF_ONES).to_bytes(len(marks) + _PASSAGE))
+def _densest(of: Array, marked: Array, texts: int) -> Array:
+    """The most marked words in any passage of each text."""
+    at = np.flatnonzero(marked)
+    places = at + of[at] * _PASSAGE  # so that no passage spans two texts
+    most = np.zeros(texts, np.int64)
+    np.maximum.at(most, of[at], np.searchsorted(places, places + _PASSAGE) - np.arange(len(at)))
+    return most
 
 
-def _novel_characters(subject: Subject) -> float:
-    """For scripts without spaces, a pair of characters stands in for a word."""
-    novel = set(_pairs(_UNSPACED_MARKS.sub("", subject.lower)))
-    distinct = len(novel) or 1
-    evidence = _UNSPACED_MARKS.sub("", subject.evidence)
-    novel.difference_update(_pairs(evidence), _pairs(evidence[1:]))
+def _novel_characters(batch: Sequence[Subject]) -> list[float]:
+    said, evidence = _letters([subject.lower for subject in batch]), _letters([each.evidence() for each in batch])
+    distinct, novel, _ = _distinct(said.pairs(said.places()[:-1] & 1 == 0), [evidence.pairs()], len(batch))
     # Half of all pairs span two words, so any rewording makes new ones: squaring the share discounts those.
-    return (len(novel) / distinct) ** 2 * math.sqrt(min(distinct, 100))
+    counts = zip(distinct.clip(1).tolist(), novel.tolist(), strict=True)
+    return [(new / count) ** 2 * math.sqrt(min(count, 100)) for count, new in counts]
 
 
-def _pairs(text: str) -> memoryview:
-    units = text.encode("utf-16-le", "replace")
-    return memoryview(units[: len(units) // 4 * 4]).cast("I")
+def _letters(texts: Sequence[str]) -> Tokens:
+    characters = Tokens.characters(texts, 16)
+    return characters.where(_IS_LETTER[characters.hashes.view(np.int64)])

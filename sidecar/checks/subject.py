@@ -2,9 +2,11 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterable, Sequence
 
-from sidecar.checks.words import main_script, words
-from sidecar.masking.finder import Finder, unescaped
+from sidecar.checks.words import main_script
+from sidecar.masking.finder import unescaped
+from sidecar.masking.rules import Found
 from sidecar.model.interaction import Interaction
 from sidecar.model.text import lowered
 
@@ -13,32 +15,34 @@ _SAMPLE_CHARS = 1000
 
 
 class Subject:
-    def __init__(self, interaction: Interaction, answer: str, finder: Finder) -> None:
-        self.interaction, self.answer = interaction, answer
-        self.lower = lowered(answer)
-        self.words = words(self.lower)
-        self.script = main_script(answer[:_SAMPLE_CHARS])
-        self.sensitive = finder.find(answer)
-        self._code: list[int] | None = None
-        self._split: dict[str, list[bytes]] = {}
-        contexts, results = interaction.contexts or (), [call.result for call in interaction.tool_calls if call.result]
-        turns = [turn.content for turn in interaction.history]
-        prompt = [interaction.prompt] if interaction.prompt else []
-        self.exchanged = results + turns + prompt  # the evidence, apart from documents and the system prompt
-        # `evidence` is what the answer should rest on, and `sources` all that the model read. Both are in lower
-        # case, and empty if nothing was fetched or some of it is missing.
-        self.evidence = self.sources = ""
-        if (results or any(contexts)) and not interaction.partial:
-            fetched = [*contexts, *results, *turns, *filter(None, (interaction.system_prompt, interaction.prompt))]
-            # JSON still writes a line break as \n, and a prompt may quote JSON that nobody has decoded.
-            self.evidence = unescaped("\n".join(fetched)).lower()
-            self.sources = f"{self.evidence}\n{(interaction.input or '').lower()}"
+    # `signals.compare` fills these in, for a whole batch at once.
+    word_count: int
+    common_in_question: int  # a bit for each of `language.COMMON_WORDS`
+    common_in_answer: int
+    novelty: float | None
+    retrieval_match: float | None
 
-    def words_of(self, lower: str) -> list[bytes]:
-        """For the question, which a check and a signal both split."""
-        if lower not in self._split:
-            self._split[lower] = words(lower)
-        return self._split[lower]
+    def __init__(self, interaction: Interaction) -> None:
+        self.interaction = interaction
+        self.answered = interaction.answered
+        self.answer = answer = (interaction.output or "") if self.answered else ""
+        self.lower = lowered(answer)
+        self.script = main_script(answer[:_SAMPLE_CHARS])
+        self.sensitive: Sequence[Found] = ()
+        self._code: list[int] | None = None
+        contexts, results = interaction.contexts or (), [call.result for call in interaction.tool_calls if call.result]
+        # All in lower case. The answer should rest on what was `retrieved` and on the `other_evidence`, and `sources`
+        # is all that the model read. The last two are empty if nothing was fetched, or some of it is missing.
+        self.retrieved = _lower(contexts)
+        self.other_evidence = self.sources = ""
+        if self.answered and (results or any(contexts)) and not interaction.partial:
+            turns = [turn.content for turn in interaction.history]
+            prompts = filter(None, (interaction.system_prompt, interaction.prompt))
+            self.other_evidence = _lower([*results, *turns, *prompts])
+            self.sources = f"{self.retrieved}\n{self.other_evidence}\n{(interaction.input or '').lower()}"
+
+    def evidence(self) -> str:
+        return f"{self.retrieved}\n{self.other_evidence}" if self.sources else ""
 
     def in_code(self, place: int) -> bool:
         if self._code is None:
@@ -51,3 +55,8 @@ class Subject:
     def user_text(self) -> str:
         turns = [turn.content for turn in self.interaction.history if turn.role == "user"]
         return "\n".join([*turns, self.interaction.input or ""])
+
+
+def _lower(texts: Iterable[str]) -> str:
+    """JSON still writes a line break as \\n, and a prompt may quote JSON that nobody has decoded."""
+    return unescaped("\n".join(texts)).lower()

@@ -29,12 +29,17 @@ _NO_SCRIPT = bytes(block for block in range(256) if _SCRIPT_OF_BLOCK[block] == 2
 UNSPACED = frozenset({"Chinese", "Japanese", "Korean", "Thai or Lao", "Khmer"})  # Korean joins particles to words
 
 
-def words(lower: str) -> list[bytes]:
+def spaced(lower: str) -> bytes:
+    """With a space in place of all that is no part of a word."""
     if not lower.isascii():
         for mark in _MARKS:
             if mark in lower:
                 lower = lower.replace(mark, " ")
-    return utf8(lower).translate(_SPACED).split()
+    return utf8(lower).translate(_SPACED)
+
+
+def words(lower: str) -> list[bytes]:
+    return spaced(lower).split()
 
 
 def vocabulary(text: str) -> frozenset[bytes]:

@@ -111,6 +111,11 @@ class Interaction(Record, frozen=True):
         return f"{self.trace_id}-{self.span_id}"
 
     @property
+    def answered(self) -> bool:
+        """It has a whole answer to check, though that may be empty."""
+        return self.output is not None and self.error is None and self.gap is None
+
+    @property
     def judgeable(self) -> bool:
         """Refusals and empty answers are judgeable, or an app that stopped answering would keep its score."""
         return self.output is not None and self.error is None and not self.left_out

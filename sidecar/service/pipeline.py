@@ -237,7 +237,7 @@ class Pipeline:
             return [self.masker.mask(each) for each in checked]
 
         found = self._stage(read, [(trace, self._payloads(trace)) for trace in traces], closed)
-        self.checker.prepare(i for _, each in found for i in each)
+        self.checker.prepare([i for _, each in found for i in each if i.gap != "open_tool_call"])
         checked = self._stage(check, found, closed)
         checked.sort(key=lambda item: item[1][0].interaction.started_at)  # masking learns from earlier turns
         masked = self._stage(mask, checked, closed)

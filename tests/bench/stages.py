@@ -56,7 +56,7 @@ def main():
     stages = {
         "decode": lambda body: decode(body.data, "traces", False).traces,
         "read": lambda traces: [reader.read(*trace).interactions[0] for trace in traces.items()],
-        "checks and risk": lambda found: list(map(checker.run, found)),
+        "checks and risk": lambda found: checker.prepare(found) or list(map(checker.run, found)),
         "mask": lambda checked: list(map(masker.mask, checked)),
         "compress and store": store,
     }

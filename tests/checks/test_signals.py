@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from sidecar.checks.checker import Checker
@@ -25,3 +27,20 @@ def test_what_was_not_seen_is_no_signal():
     assert signals() == dict.fromkeys(SIGNALS) | {"tool_calls": 0}
     found = signals(latency_seconds=1.5, input_tokens=7, output_tokens=3, tool_calls=(ToolCall("find"),))
     assert (found["latency"], found["tokens"], found["tool_calls"]) == (1.5, 10, 1)
+
+
+def test_an_answer_gets_the_same_results_alone_and_in_any_batch():
+    rng, checker = random.Random(1), Checker(ChecksSettings())
+    texts = [*ENGLISH, *CHINESE, " ".join(ENGLISH * 5), "", "Wie lange dauert es, bis ich das Geld habe?"]
+    batch = [
+        interaction(
+            input=rng.choice([*texts, None]),
+            output=rng.choice([*texts, None]),
+            contexts=rng.choice([None, (), tuple(rng.sample(texts, 2))]),
+        )
+        for _ in range(200)
+    ]
+    alone = list(map(checker.run, batch))
+    checker.prepare(batch)
+    assert list(map(checker.run, batch)) == alone
+    assert len({each.unsupported for each in alone}) > 10
