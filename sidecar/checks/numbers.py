@@ -52,8 +52,9 @@ def ungrounded_number(subject: Subject, options: CheckSetup) -> CheckResult:
     doubted = set(_written(lower))
     if not doubted.isdisjoint(_NEVER_DOUBTED) and not _SMALL_WITH_SCALE.hits(utf8(lower)):
         doubted -= _NEVER_DOUBTED
-    if doubted:
-        doubted.difference_update(_written(subject.sources))
+    for text in (subject.retrieved, subject.other_evidence, subject.interaction.input):
+        if doubted and text:
+            doubted.difference_update(_written(text))
     if not doubted and (subject.script == "Latin" or not _OTHER_DIGITS.search(lower)):
         return True
     known: list[float] | None = None

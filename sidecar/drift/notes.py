@@ -2,16 +2,17 @@
 
 import zlib
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec.structs import astuple
 
 from sidecar.model.alarm import COMPLAINTS, Slices
-from sidecar.model.interaction import SIGNALS, Interaction, Stored
+from sidecar.model.interaction import SIGNALS, Interaction, Record, Stored
 from sidecar.stats.drift_samples import Observations
 
 _GOLDEN_RATIO = 0.6180339887  # its multiples spread any run of ids evenly
 
 
-class AnswerNote(NamedTuple):
+class AnswerNote(Record, frozen=True):
     id: int
     service: str
     received_at: float
@@ -41,7 +42,7 @@ def note_of(stored: Stored) -> AnswerNote:
 def checks_and_signals(notes: Sequence[AnswerNote]) -> tuple[Observations, Observations]:
     # A batch is stored by when its requests began, which puts the slow ones first, where they would look like a change.
     mixed = sorted(notes, key=lambda note: (note.received_at, note.id * _GOLDEN_RATIO % 1))
-    ids, _, times, askers, slices, outcomes, signals = zip(*mixed, strict=True)
+    ids, _, times, askers, slices, outcomes, signals = zip(*map(astuple, mixed), strict=True)
     checks = sorted({name for passed, failed in set(outcomes) for name in passed + failed})
     results = {
         (passed, failed): [1.0 if name in failed else 0.0 if name in passed else None for name in checks]

@@ -5,6 +5,7 @@ These records are stored by field name: a new field needs a default, and a renam
 
 import zlib
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -127,8 +128,7 @@ class Interaction(Record, frozen=True):
 
     @property
     def slices(self) -> dict[str, str]:
-        named = zip(DIMENSIONS, dimensions_of(self), strict=True)
-        return {name: value for name, value in named if value} | (self.attributes or {})
+        return _named(dimensions_of(self)) | (self.attributes or {})
 
     def value_of(self, dimension: str) -> str | None:
         if field := DIMENSIONS.get(dimension):
@@ -139,6 +139,11 @@ class Interaction(Record, frozen=True):
     def question_hash(self) -> int:
         """Equal for repeats of one question, which are not independent evidence; 0 if it was not captured."""
         return zlib.crc32(self.input.encode()) if self.input else 0
+
+
+@lru_cache(maxsize=1024)
+def _named(values: tuple[str | None, ...]) -> dict[str, str]:
+    return {name: value for name, value in zip(DIMENSIONS, values, strict=True) if value}
 
 
 def values_by_dimension(batch: Sequence[Interaction], dimensions: Iterable[str]) -> dict[str, dict[str, int]]:
