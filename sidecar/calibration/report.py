@@ -103,6 +103,11 @@ def _recommend(rated: Sequence[_Rated], current: float, settings: Settings) -> t
             found,
             f"Keep judge.threshold = {current:g}: it meets the miss-rate goal, and {threshold:g} did no better.",
         )
+    if checked.false_alarm.value > 0.5:
+        return None, (
+            f"No useful threshold meets the miss-rate goal of {goal:.0%}: the best one fails "
+            f"{checked.false_alarm.value:.0%} of the good answers. Try another rubric or model."
+        )
     advice = f"judge.threshold = {threshold:g} met the miss-rate goal of {goal:.0%} on the half that it was chosen on"
     if not found.holds:
         advice += f", but missed {checked.miss.value:.0%} on the other. Label more bad answers before you rely on it."

@@ -54,6 +54,13 @@ def test_one_low_criterion_fails_a_case_at_any_threshold(llm):
     assert found.threshold_advice.startswith("Keep judge.threshold = 3.5")
 
 
+def test_a_threshold_that_fails_most_good_answers_is_not_recommended(llm):
+    llm.script = lambda request: request.verdict(4)
+    found = calibrate(llm, labelled_rows(20, 20)).overall
+    assert found.recommendation is None
+    assert "fails 100% of the good answers" in found.threshold_advice
+
+
 def test_answers_to_one_question_cannot_check_each_other(llm):
     rows = [row | {"input": "The same?", "contexts": []} for row in labelled_rows(20, 20)]
     assert calibrate(llm, rows).overall.recommendation is None
