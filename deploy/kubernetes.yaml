@@ -38,7 +38,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: sidecar
-          image: llm-quality-sidecar:0.1.0  # the name under which you pushed the image
+          image: llm-quality-sidecar:0.2.0  # the name under which you pushed the image
           env:
             # Where people reach the pages. This one suits `kubectl port-forward service/llm-quality 4318`.
             - {name: SIDECAR_SERVER__PUBLIC_URL, value: "http://localhost:4318"}
