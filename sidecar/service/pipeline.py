@@ -251,7 +251,7 @@ class Pipeline:
 
         works = self._stage(unpack, list(zip(traces, self._payloads(traces), strict=True)), closed)
         found = self._stage(answers_of, self._read_together(works), closed)
-        self.checker.prepare(i for _, each in found for i in each)
+        self.checker.prepare([i for _, each in found for i in each if i.gap != "open_tool_call"])
         checked = self._stage(check, found, closed)
         checked.sort(key=lambda item: item[1][0].interaction.started_at)  # masking learns from earlier turns
         masked = self._stage(mask, checked, closed)
