@@ -26,15 +26,16 @@ def alone(work: Phases[T]) -> T:
         return result
 
 
-def together(works: Mapping[K, Phases[T]], before_phase: Callable[[K], object] = id) -> dict[K, T | Exception]:
-    """What each returned or raised. One that fails does not stop the others."""
+def together(works: Mapping[K, Phases[T]], announce: Callable[[K], None] | None = None) -> dict[K, T | Exception]:
+    """What each returned or raised. One that fails does not stop the others. `announce` is told whose turn it is."""
     results: dict[K, T | Exception] = {}
     waiting = iter(works.items())
     running: list[tuple[K, Phases[T]]] = []
     while running := running or list(islice(waiting, _AT_ONCE)):
         finished = len(results)
         for key, work in running:
-            before_phase(key)
+            if announce:
+                announce(key)
             try:
                 next(work)
             except StopIteration as end:

@@ -3,7 +3,7 @@
 import mmap
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +14,7 @@ _MAX_FILES = 100
 _MAX_FILE_BYTES = 2 << 20
 _STRIKES = 3
 _NONE = bytes(32)
+_SEVERAL = b"*" * 32
 
 
 class Quarantine:
@@ -25,15 +26,21 @@ class Quarantine:
         with os.fdopen(os.open(folder / "reading", os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
             note = file.read().ljust(65, b"\0")
             current, suspect = note[:32], note[32:64]
-            strikes = 0 if current == _NONE else min(note[64], _STRIKES) + 1 if current == suspect else 1
+            strikes = 0 if current == _NONE else min(note[64], _STRIKES) + 1 if suspect in (current, _SEVERAL) else 1
             file.seek(0)
             file.write(_NONE + current + bytes([strikes]))
             file.flush()
             self._note = mmap.mmap(file.fileno(), 0)
+        self._has_died = strikes > 0
         self.fatal = current.decode("ascii", "replace") if strikes >= _STRIKES else None
 
     def reading(self, trace_id: str | None) -> None:
         self._note[:32] = trace_id.encode() if trace_id else _NONE
+
+    def reading_several(self) -> Callable[[str], None] | None:
+        """They take turns quickly, so only after a death is it worth noting each. Then this gives what does so."""
+        self._note[:32] = _SEVERAL
+        return self.reading if self._has_died else None
 
     def keep(self, trace_id: str, payloads: Iterable[bytes]) -> None:
         if len(self._files()) < _MAX_FILES:

@@ -212,7 +212,7 @@ class Pipeline:
         alike = sorted(works, key=lambda each: (each[0].spans, each[0].bytes))  # they take the same path
         self._reading_since = time.monotonic()
         try:
-            readings = together({trace.id: work for trace, work in alike}, self.quarantine.reading)
+            readings = together({trace.id: work for trace, work in alike}, self.quarantine.reading_several())
         finally:
             self._reading_since = None
             self.quarantine.reading(None)
