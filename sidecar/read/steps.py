@@ -192,7 +192,7 @@ _SHARED = (
 
 
 class Step(Struct, eq=False):
-    """A span as its dialect reads it, and its place in the trace. Steps point only upward, so make no cycles."""
+    """A span as its dialect reads it, and its place in the trace. Steps never point downward."""
 
     span: Span
     attributes: Attributes

@@ -84,6 +84,8 @@ class TraceReader:
             # Log records that stand in for calls can share the id of the span that they were written in.
             interactions = sorted({one.span_id: one for one in interactions}.values(), key=lambda one: one.started_at)
         ended_at = max([step.end for step, _ in calls]) / 1e9
+        for step in everything:
+            step.request = None  # a request is its own, which would leave it to the cycle collector
         return Reading(interactions, rooted, None if interactions else "excluded", ended_at, may_go_on)
 
     def _turns(self, steps: list[Step], calls: list[Called]) -> list[tuple[Turn, list[Called] | None]]:

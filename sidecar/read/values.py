@@ -214,7 +214,7 @@ def storable(value: Any, depth: int = 0) -> Any:
 
 def remembered(work: Callable[..., T]) -> Memo[T]:
     """For what follows from the names of a span's attributes, since an app sends the same few sets again and again."""
-    return Memo(work, lambda result: 4 * len(repr(result)), megabytes=1)
+    return Memo(work, lambda result: 4 * len(repr(result)), megabytes=4)
 
 
 def indexed(attributes: Attributes, prefix: str) -> list[Attributes]:
