@@ -162,8 +162,10 @@ def arguments(value: Any) -> Any:
 
 
 def tool_result(value: Any) -> ToolResult:
-    if type(value) is str and value[:1] == "{" and not _ENVELOPE.search(value):
-        return ToolResult(None, value)
+    if type(value) is str and value[:1] == "{":
+        has_the_words = "tool" in value or "output" in value or "lc" in value  # three times quicker than the pattern
+        if not (has_the_words and _ENVELOPE.search(value)):
+            return ToolResult(None, value)
     body = structure(value)
     if type(body) is dict:
         inner = body["output"] if "output" in body and body.keys() <= {"output", "kwargs"} else body
