@@ -34,7 +34,7 @@ class _Value(_Wire):
     int_value: Number = None
     double_value: Number = None
     bool_value: bool | None = None
-    array_value: "_Array | None" = None
+    array_value: "_JsonArray | None" = None
     kvlist_value: "_JsonPairs | None" = None
 
 
@@ -43,7 +43,7 @@ class _JsonPair(_Wire):
     value: _Value | None = None
 
 
-class _Array(_Wire):
+class _JsonArray(_Wire):
     values: list[_Value] | None = None
 
 
