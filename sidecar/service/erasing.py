@@ -7,7 +7,7 @@ from sidecar.model.interaction import Record
 from sidecar.model.metrics import Notice
 from sidecar.read.values import as_label
 from sidecar.service.pipeline import Pipeline
-from sidecar.store import erasure
+from sidecar.store import erasure, judge_examples
 from sidecar.store.database import Tx
 
 _SOON_SECONDS = 15  # a trace that closes within this time is dropped then, and need not be read twice
@@ -17,6 +17,7 @@ class Erased(Record, frozen=True):
     traces: int  # that the store or this replica's spool held
     wiped: bool  # no copy is left in the store's files
     note: str | None  # why not
+    examples: int  # that the judge was using, so that it now has a new version
 
 
 class Eraser:
@@ -33,10 +34,12 @@ class Eraser:
         untraced = 0
         # The store comes first, so that no replica can store it from here on.
         with self._db.write() as tx:
+            examples = len(judge_examples.adopted(tx))
             for form in forms:
                 asked |= erasure.traces_of_conversation(tx, form)
                 untraced += erasure.erase_untraced(tx, form)
             found = erasure.erase_traces(tx, sorted(asked))
+            examples -= len(judge_examples.adopted(tx))
             # Only today's form can still arrive, and a hash of the others would confirm a guess.
             erasure.remember(tx, asked, forms[:1], self._db.instance, time.time())
         found |= pipeline.discard_erased(asked)
@@ -45,7 +48,7 @@ class Eraser:
         pipeline.stages.judging.forget_scores()
         pipeline.quarantine.erase(found | asked, conversation_id)
         self._unwiped = note = self._db.scrub()
-        return Erased(len(found) + untraced, note is None, note)
+        return Erased(len(found) + untraced, note is None, note, examples)
 
     def follow(self, now: float) -> None:
         """Finish a wipe that a reader held up, and clear this replica's files of what others were asked to erase."""

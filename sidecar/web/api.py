@@ -73,7 +73,7 @@ def router(health: Health, reviewing: Reviewing, eraser: Eraser) -> APIRouter:
             results = verdicts.of_interactions(tx, [stored.id for stored in held])
             review = reviewing.about(tx, trace_id)
         if not (held or review.cases or review.feedback):
-            raise NotFoundError("Nothing is held on this trace: it has not closed yet, or was pruned or erased.")
+            raise NotFoundError("Nothing is held on this trace: it is not read yet, has expired, or was erased.")
         found = [
             {
                 **asdict(stored.checked.interaction),
@@ -94,7 +94,8 @@ def router(health: Health, reviewing: Reviewing, eraser: Eraser) -> APIRouter:
         """Erase a trace, with its verdicts, feedback, reviews and golden cases.
 
         Whatever arrives under its id later is dropped. `wiped` is false while the database's free pages may still hold
-        the text, and `note` then says why. With PostgreSQL it is always false.
+        the text, and `note` then says why. With PostgreSQL it is always false. `examples` counts the judge's
+        examples that were erased with it. If there were any, the judge has a new version.
         """
         return reply(eraser.erase(trace_id.lower(), None))
 

@@ -60,7 +60,8 @@ def test_an_erasure_says_that_a_reader_holds_it_up_and_finishes_by_itself(serve)
         assert "An erasure is not finished" in server.status()
     until(lambda: "An erasure" not in server.status())
     assert b"Quokka" not in everything_on_disk(server)
-    assert server.http.delete(f"/api/responses/{trace_id}").json() == {"traces": 0, "wiped": True, "note": None}
+    again = server.http.delete(f"/api/responses/{trace_id}").json()
+    assert again == {"traces": 0, "wiped": True, "note": None, "examples": 0}
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
