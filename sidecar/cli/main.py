@@ -1,7 +1,9 @@
 """The `sidecar` command. Command modules import what they need inside the function, so `--help` stays quick."""
 
 import gc
+import io
 import sys
+from typing import Any
 
 import typer
 
@@ -18,7 +20,20 @@ for commands in (serve, check, status, answers, compare, golden, reviews, judge,
     app.add_typer(commands.app)
 
 
+class _Output(io.FileIO):
+    """A reader such as `head` may leave early. That must not change the exit code, on which scripts decide."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
 def main() -> None:
+    if isinstance(old := sys.stdout, io.TextIOWrapper) and not old.isatty():
+        raw = io.BufferedWriter(_Output(old.fileno(), "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(raw, old.encoding, old.errors, line_buffering=old.write_through)
     gc.set_threshold(20_000)  # traces make many objects and hardly a cycle
     try:
         app()

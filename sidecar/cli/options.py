@@ -53,7 +53,7 @@ def column_mapping(given: Sequence[str] | None) -> dict[str, str]:
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """On standard error, with whatever an app under test prints. A log gets a line now and then, and no bar."""
+    """On standard error, with whatever an app under test prints. A log gets no bar, but a line in a long run."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
@@ -61,7 +61,7 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
     task = bar.add_task(title, total=None)
-    said_at = float("-inf")
+    said_at = time.monotonic()
 
     def update(done: int, total: int) -> None:
         nonlocal said_at
