@@ -39,16 +39,18 @@ def copy(
 ) -> None:
     """Write the running sidecar's rubrics and examples to a folder.
 
+    The rubrics of an override go into a subfolder.
     If no sidecar answers at the default address, it writes the built-in rubrics.
     Rubrics that are already in the folder are kept, and the examples are replaced.
     """
     from sidecar.cli.client import NoSidecarError, call
     from sidecar.config.judge import JudgeSettings
     from sidecar.judge.examples import FILE
-    from sidecar.judge.rubrics import Standards
+    from sidecar.judge.rubrics import Standards, inner_path
 
     try:
-        files = {Path(name).name: text for name, text in call(url, token, "GET", "/api/judge/rubrics").json().items()}
+        sent = call(url, token, "GET", "/api/judge/rubrics").json()
+        files = {inner_path(Path(name)): text for name, text in sent.items()}
     except NoSidecarError:
         if url != DEFAULT_URL:
             raise
@@ -60,6 +62,7 @@ def copy(
         kept = [name for name in files if (folder / name).exists()]
         differing = [n for n in kept if (folder / n).read_text("utf-8-sig", "replace") != files[n]]
         for name in files.keys() - kept:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(files[name], encoding="utf-8")
         if examples:
             (folder / FILE).write_text(examples, encoding="utf-8")
@@ -70,11 +73,13 @@ def copy(
         raise UserError(f"Cannot write to {folder}: {error.strerror}") from None
     print(f"Wrote {len(files) - len(kept)} rubrics to {folder}, and kept {len(kept)} that were there.")
     if differing:
-        print(f"These differ from the originals, and so make another judge: {', '.join(differing)}.")
+        print(f"These files differ from the originals, so they give another judge version: {', '.join(differing)}.")
     if examples:
         count = examples.count("\n")
         print(f"Wrote {count} example{'s' * (count > 1)} to {folder / FILE}, which holds your users' masked text.")
     print(f"Set judge.rubrics_dir to {folder.resolve()} to use them.")
+    for inner in sorted({Path(name).parent for name in files} - {Path()}):
+        print(f"The rubrics of an override are in {folder / inner}. Set its rubrics_dir to that folder.")
 
 
 def _shipped() -> dict[Path, bytes]:

@@ -32,11 +32,13 @@ def _show(report: dict[str, Any]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
+    from sidecar.model.losses import STAGE_NAMES
+
     console = Console(markup=False, emoji=False, highlight=False)
     table = Table("Stage", Column("Count", justify="right"), "Why some did not get here", box=None, pad_edge=False)
     for stage, count in report["funnel"].items():
         losses = (f"{d['count']:,} {d['reason']}: {d['fix']}" for d in report["drops"] if d["stage"] == stage)
-        table.add_row(stage.replace("_", " "), f"{count:,}", "\n".join(losses))
+        table.add_row(STAGE_NAMES.get(stage, stage), f"{count:,}", "\n".join(losses))
     console.print(table)
     if report["pending_traces"]:
         console.print(f"\n{report['pending_traces']:,} more traces are waiting for their last spans.")
@@ -67,13 +69,14 @@ def incidents(
     if as_json:
         print(response.text)
     elif accept:
-        print(f"Incident {accept} has ended, and new baselines are forming for its series.")
+        print(f"Incident {accept} has ended. Its figures are learning new baselines.")
     else:
         shown = []
         for one in response.json():
             state = f"ended {utc(one['ended_at'])}" if one["ended_at"] else "open"
             about = f"\n  The failing questions share: {', '.join(one['terms'])}" * bool(one["terms"])
-            shown.append(f"Incident {one['id']} ({state}): {one['summary']}{about}")
+            page = f"\n  The evidence is at {url.rstrip('/')}/incidents/{one['id']}"
+            shown.append(f"Incident {one['id']} ({state}): {one['summary']}{about}{page}")
         print("\n\n".join(shown) or "There are no incidents.")
 
 
@@ -98,7 +101,10 @@ def erase(
     erased = call(url, token, "DELETE", path, params={"id": conversation}).json()
     found = erased["traces"]
     print(f"Erased {found} trace{'s' * (found != 1)}." if found else "Nothing is stored under that id now.")
-    print("Whatever arrives under it later, at any replica, is dropped.")
+    print("Any trace that arrives with this id later is dropped.")
+    if examples := erased["examples"]:
+        print(f"The judge lost {examples} example{'s' * (examples != 1)}, so it has a new version and new baselines.")
+        print("If you keep a copy of its examples, run `sidecar rubrics copy` again.")
     if erased["note"]:
         print(erased["note"])
 

@@ -72,6 +72,11 @@ def _read_folder(folder: Path | None, table: str) -> tuple[dict[str, Rubric], di
     return {rubric.name: rubric for rubric, _ in found.values()}, {path.name: text for path, (_, text) in found.items()}
 
 
+def inner_path(path: Path) -> str:
+    """The path without the parts that would lead out of a folder."""
+    return "/".join(part for part in path.parts if part not in (path.anchor, ".."))
+
+
 def no_such_rubric(name: str, known: Mapping[str, Rubric]) -> str:
     return f"there is no rubric named {name!r}. Choose from {', '.join(sorted(known))}, or add it to judge.rubrics_dir."
 
@@ -101,9 +106,16 @@ class Standards:
     def __init__(self, settings: JudgeSettings) -> None:
         built_in, built_in_files = _read_folder(BUILT_IN, "judge")
         own, own_files = _read_folder(settings.rubrics_dir, "judge")
-        self.files = built_in_files | own_files  # of the usual standard, as they were read
+        self.files = built_in_files | own_files  # as they were read; those of an override are in a subfolder
         self.usual = Standard(built_in, {}, settings.threshold, {}).changed_by(settings, own, "judge")
-        self._overrides = [(each, _read_folder(each.rubrics_dir, _OVERRIDES)[0]) for each in settings.overrides]
+        self._overrides = []
+        for each in settings.overrides:
+            rubrics, files = _read_folder(each.rubrics_dir, _OVERRIDES)
+            self._overrides.append((each, rubrics))
+            if folder := each.rubrics_dir:
+                if settings.rubrics_dir and folder.is_relative_to(settings.rubrics_dir):
+                    folder = folder.relative_to(settings.rubrics_dir)
+                self.files |= {inner_path(folder / name): text for name, text in files.items()}
         self._combined: dict[tuple[int, ...], Standard] = {(): self.usual}
         # Each override, with what it makes of the usual standard by itself.
         self.overrides = [(each, self._combine((at,))) for at, each in enumerate(settings.overrides)]

@@ -1,5 +1,16 @@
 """Every reason for which traffic does not reach a stage, with what it means and what to do."""
 
+STAGE_NAMES = {
+    "spans": "Spans",
+    "traces": "Traces",
+    "interactions": "Answers",
+    "checked": "Checked",
+    "with_content": "With their text",
+    "sampled": "Sampled",
+    "judged": "Judged",
+    "queued": "Sent to triage",
+}
+
 # By counter: the stage that was not reached, and the advice for each reason.
 LOSSES: dict[str, tuple[str, dict[str, str]]] = {
     "requests_refused_total": (
@@ -10,15 +21,15 @@ LOSSES: dict[str, tuple[str, dict[str, str]]] = {
             "ingest.max_body_mb.",
             "unsupported": "Requests had a method, type or compression that OTLP/HTTP does not use. Send protobuf or "
             "JSON, plain or with gzip or zstd.",
-            "unauthorized": "Requests lacked the ingest token or came by another host name, and exporters do not "
-            'retry those. Set OTEL_EXPORTER_OTLP_HEADERS="authorization=Bearer%20TOKEN" in the app.',
+            "unauthorized": "Requests lacked the ingest token or used a wrong host name, and are lost. "
+            'Set OTEL_EXPORTER_OTLP_HEADERS="authorization=Bearer%20TOKEN" in the app.',
             "wrong_path": "Requests went to a wrong path, and are lost. OTEL_EXPORTER_OTLP_ENDPOINT has no "
             "path; OTEL_EXPORTER_OTLP_TRACES_ENDPOINT ends in /v1/traces.",
             "backlog": "Senders were asked to retry, because the spool was full. Check the store, give the sidecar "
             "more CPU, or raise ingest.max_spool_mb.",
             "disk": "Senders were asked to retry, because the disk was full or failing. Free some space, or use a "
             "larger volume.",
-            "stalled": "Uploads stalled, and their senders were asked to retry. Check the network between them and us.",
+            "stalled": "Uploads stalled, and their senders were asked to retry. Check the network to the sidecar.",
         },
     ),
     "spans_dropped_total": (
@@ -34,25 +45,25 @@ LOSSES: dict[str, tuple[str, dict[str, str]]] = {
     "traces_dropped_total": (
         "interactions",
         {
-            "no_model_call": "Traces held no model call, as is usual for health checks. If they should, instrument "
+            "no_model_call": "Traces had no model call. That is normal for health checks. Otherwise, instrument "
             "the model client, or name its attributes under [mapping].",
             "own_traffic": "Traces came from the judge or the release gate, and are never evaluated. Nothing to do.",
-            "excluded": "Traces were left out by the [mapping] settings. Change those if that is not meant.",
+            "excluded": "Traces were left out by the [mapping] settings. Change them if you want these traces.",
             "erased": "Traces came for a trace or a conversation that was erased on request. Nothing to do.",
-            "set_aside": "Traces broke the reader or the store. The log says where; they are kept for a day in "
+            "set_aside": "Traces could not be read or stored, and the log says why. They are kept for a day in "
             "set-aside/ in the data folder.",
         },
     ),
     "interactions_dropped_total": (
         "checked",
         {
-            "duplicate": "Interactions were sent again, and counted once. Nothing to do.",
+            "duplicate": "Answers were sent again, and counted once. Nothing to do.",
             "late": "Spans came after their trace was evaluated. If many do, raise ingest.settle_seconds above the "
             "exporter's delay.",
             "open_tool_call": "Requests ended on a tool call with no answer after it. If your tools run long, raise "
             "ingest.max_wait_seconds.",
             "unsure": "Traces did not show which of several model calls gave the answer, so they move no score. "
-            "Each such shape of trace has a warning, with the line of settings that settles it.",
+            "A warning in `sidecar status` gives the setting that tells the sidecar which call it is.",
             "hung_up": "Clients hung up before the answer was finished, which is no failure of the app. If many do, "
             "look at its latency.",
             "blocked": "A guardrail stopped the request, so no model answered the user. Nothing to do.",
@@ -61,8 +72,8 @@ LOSSES: dict[str, tuple[str, dict[str, str]]] = {
     "no_content_total": (
         "with_content",
         {
-            "not_captured": "Responses came without their text. Turn on content capture in the app. While it is off, "
-            "a warning names the switch of the library that sent them.",
+            "not_captured": "Answers came without their text. Turn on content capture in the app. A warning in "
+            "`sidecar status` says how to do that for your library.",
             "cut_telemetry": "The app's SDK cut or dropped the answer. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT, and "
             "unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT.",
         },
@@ -71,14 +82,15 @@ LOSSES: dict[str, tuple[str, dict[str, str]]] = {
         "sampled",
         {
             "no_judge": "No judge is named. Set judge.model, with judge.api_key or judge.base_url.",
-            "no_content": "Responses had no text to judge. Turn on content capture in the app.",
+            "no_content": "Answers had no text to judge. Turn on content capture in the app.",
             "app_error": "Requests failed, so there was no answer to judge. The app_error check counts them.",
-            "not_sampled": "Responses were not drawn for the sample. To judge more, raise judge.sample_rate.",
-            "budget": "The budget lowered the sample. Raise judge.max_calls_per_hour or judge.max_tokens_per_day.",
-            "shed": "Drawn responses were let go at random, because the judge fell behind. Check the judge's errors "
+            "not_sampled": "Answers were not chosen for the sample. To judge more, raise judge.sample_rate.",
+            "budget": "The budget made the sample smaller. Raise judge.max_calls_per_hour or judge.max_tokens_per_day.",
+            "shed": "Sampled answers were dropped at random, because the judge fell behind. Check the judge's errors "
             "and its speed.",
-            "gone": "Drawn responses were pruned or erased before their turn. Raise retention.max_mb.",
-            "internal": "Drawn responses were lost to a fault in the sidecar itself. Please report it, with the "
+            "gone": "Sampled answers were deleted before the judge saw them. If you erased none, raise "
+            "retention.max_mb.",
+            "internal": "Sampled answers were lost to a fault in the sidecar itself. Please report it, with the "
             'traceback that follows "A judge job failed" in the log.',
         },
     ),
@@ -88,7 +100,7 @@ LOSSES: dict[str, tuple[str, dict[str, str]]] = {
             "auth": "The judge's server refused the key or the account. Check judge.api_key, and the account's credit.",
             "model": "The judge's server does not know the model. Check judge.model, and judge.base_url, which "
             "usually ends in /v1.",
-            "rate_limit": "The judge's server limited our calls, which are tried again. If it goes on, lower "
+            "rate_limit": "The judge's server limited the calls, so they are tried again. If this continues, lower "
             "judge.concurrency or judge.max_calls_per_hour, or raise the account's quota.",
             "timeout": "Judge calls took too long, and are tried again. For a slow model, raise "
             "judge.timeout_seconds or lower judge.concurrency.",
@@ -104,12 +116,12 @@ LOSSES: dict[str, tuple[str, dict[str, str]]] = {
             "unreadable": "Replies held no valid scores. Those cases go to review. If there are many, choose a "
             "judge.model that can write JSON.",
             "function": "The function in judge.function raised an error, or returned something other than scores. "
-            "Mend it, and test it with `sidecar judge try`.",
+            "Fix it, and test it with `sidecar judge try`.",
         },
     ),
     "queue_dropped_total": (
         "queued",
-        {"queue_full": "Triage was full, so its least urgent entries went. Review more."},
+        {"queue_full": "Triage was full, so its least urgent cases were dropped. Review more cases."},
     ),
 }
 

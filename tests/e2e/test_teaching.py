@@ -4,6 +4,7 @@ import json
 
 from playwright.sync_api import expect
 
+from sidecar.judge.rubrics import BUILT_IN
 from tests.support.golden import jsonl, labelled_rows, learns
 from tests.support.llm import ScriptedLLM
 from tests.support.server import cli
@@ -52,3 +53,28 @@ def test_a_miss_is_taught_tried_adopted_copied_and_taken_back(serve, visit, tmp_
         assert server.metric("score", criterion="accuracy") is None
         server.cli("rubrics", "copy", tmp_path / "rubrics")
         assert not (tmp_path / "rubrics/examples.jsonl").exists()
+
+
+def test_erasing_an_example_says_that_the_judge_changes(serve):
+    with ScriptedLLM(learns) as llm:
+        server = serve(judge__model="judge", judge__base_url=llm.url)
+        [row] = [row | {"id": "one", "service": "shop", "trace_id": "a" * 32} for row in labelled_rows(0, 1)]
+        server.http.post("/api/golden/import?name=set.jsonl", content=jsonl(row).read())
+        server.http.post("/api/judge/examples", json={"case_id": "one", "reason": "It shouts.", "reviewer": "ana"})
+        server.http.post("/api/judge/adopt", json={"service": "shop", "reviewer": "ana"}).raise_for_status()
+        assert "The judge lost 1 example, so it has a new version" in server.cli("erase", "--trace", "a" * 32).stdout
+        assert "The judge" not in server.cli("erase", "--trace", "a" * 32).stdout
+
+
+def test_the_rubrics_of_overrides_are_copied_into_subfolders(serve, tmp_path):
+    usual, copy = tmp_path / "usual", tmp_path / "copy"
+    folders = usual / "desk", tmp_path / "legal"
+    for folder in folders:
+        folder.mkdir(parents=True)
+        (folder / "accuracy.toml").write_text(f"# {folder.name}\n{(BUILT_IN / 'accuracy.toml').read_text()}")
+    overrides = [{"service": folder.name, "rubrics_dir": str(folder)} for folder in folders]
+    said = serve(judge__rubrics_dir=usual, judge__overrides=overrides).cli("rubrics", "copy", copy).stdout
+    [legal] = copy.rglob("legal")
+    for folder in (copy / "desk", legal):
+        assert (folder / "accuracy.toml").read_text().startswith(f"# {folder.name}\n")
+        assert f"The rubrics of an override are in {folder}." in said
