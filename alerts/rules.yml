@@ -198,7 +198,7 @@ groups:
         labels: {severity: warning, area: monitor}
         annotations:
           summary: "No traces come from {{ $labels.service }}"
-          description: None came in a span of time that usually brings about {{ $value | printf "%.0f" }} responses.
+          description: None came in a span of time that usually brings about {{ $value | printf "%.0f" }} answers.
           link: &overview >-
             {{ with printf "last_over_time(llm_quality_info{cluster=%q,namespace=%q,job=%q}[1d])" $labels.cluster $labels.namespace $labels.job | query }}{{ first . | label "url" }}{{ end }}/
           runbook: runbook.md#llmqualitytrafficstopped
@@ -213,7 +213,7 @@ groups:
         labels: {severity: warning, area: monitor}
         annotations:
           summary: "Traces of {{ $labels.service }} come without the answer"
-          description: "{{ $value | humanizePercentage }} of the last hour's responses had no text to check or judge."
+          description: "{{ $value | humanizePercentage }} of the last hour's answers had no text to check or judge."
           link: *overview
           runbook: runbook.md#llmqualitycontentnotcaptured
 
@@ -334,7 +334,7 @@ groups:
         annotations:
           summary: "{{ $labels.job }} has no room for more service names"
           description: >-
-            Responses counted as "other" in the last 30 minutes: {{ $value | printf "%.0f" }}.
+            Answers counted as "other" in the last 30 minutes: {{ $value | printf "%.0f" }}.
           link: *overview
           runbook: runbook.md#llmqualitytoomanyservices
 

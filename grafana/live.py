@@ -110,7 +110,7 @@ def _glance() -> list[Panel]:
         figure(
             About(
                 "Flagged",
-                "The share of responses in the time range that failed a check that flags.",
+                "The share of answers in the time range that failed a check that flags.",
                 SHARE,
                 3,
                 "No traffic",
@@ -121,12 +121,12 @@ def _glance() -> list[Panel]:
             height=4,
         ).decimals(1),
         figure(
-            About("Responses", "Responses checked in the time range.", width=3, empty="No traffic", link=answers()),
+            About("Answers", "Answers checked in the time range.", width=3, empty="No traffic", link=answers()),
             f"round({q.total('responses_total')})",
             height=4,
         ),
         figure(
-            About("To review", "Cases that wait for a first answer, a second or a deciding one.", width=3, link=REVIEW),
+            About("To review", "Cases that wait for a first label, a second or a deciding one.", width=3, link=REVIEW),
             f"sum({q.gauge('queue_cases', _FOR_A_REVIEWER, 'state')})",
             height=4,
         ),
@@ -192,7 +192,7 @@ def _failures() -> list[Panel]:
         lines(
             About(
                 "Volume",
-                "Responses checked, by the model that answered.",
+                "Answers checked, by the model that answered.",
                 PER_MINUTE,
                 6,
                 "No traffic",
@@ -206,7 +206,7 @@ def _failures() -> list[Panel]:
         lines(
             About(
                 "Failures by check",
-                "The share of the responses that a check ran on which failed it. "
+                "The share of the answers that a check ran on which failed it. "
                 "Checks with no failure in the time range are left out.",
                 SHARE,
                 6,
@@ -225,7 +225,7 @@ def _people() -> list[Panel]:
         bars(
             About(
                 "New bad cases by kind",
-                "Responses sent to triage in the time range, by their first failed check or criterion.",
+                "Answers sent to triage in the time range, by their first failed check or criterion.",
                 width=10,
                 link=REVIEW,
             ),

@@ -51,7 +51,7 @@ def _glance() -> list[Panel]:
         figure(
             About(
                 "Without content",
-                "The share of responses in the time range whose answer was not captured.",
+                "The share of answers in the time range whose text was not captured.",
                 SHARE,
                 4,
                 "No traffic",
@@ -95,7 +95,7 @@ def _ingestion() -> list[Panel]:
     funnel = {
         "Spans": q.total("spans_total"),
         "Traces": q.total("traces_total"),
-        "Interactions": f"{checked} + {_or_zero(q.total('interactions_dropped_total'))}",
+        "Answers": f"{checked} + {_or_zero(q.total('interactions_dropped_total'))}",
         "Checked": checked,
         "With content": f"{checked} - {_or_zero(q.total('no_content_total'))}",
         "Sampled": _or_zero(q.total("sampled_total")),
@@ -106,13 +106,13 @@ def _ingestion() -> list[Panel]:
         "Request refused": "requests_refused_total",
         "Span": "spans_dropped_total",
         "Trace": "traces_dropped_total",
-        "Interaction": "interactions_dropped_total",
+        "Answer": "interactions_dropped_total",
         "No content": "no_content_total",
     }
     return [
         bars(
             About(
-                "Funnel",
+                "How far the traffic gets",
                 "What reached each stage in the time range. `sidecar status` explains each loss.",
                 "locale",  # whole numbers, or a small loss is rounded away
                 width=8,
@@ -133,8 +133,8 @@ def _ingestion() -> list[Panel]:
         ),
         lines(
             About(
-                "Responses",
-                "Responses checked, by service.",
+                "Answers",
+                "Answers checked, by service.",
                 PER_MINUTE,
                 8,
                 "No traffic",
@@ -146,12 +146,12 @@ def _ingestion() -> list[Panel]:
             stacked=True,
         ),
         lines(
-            About("Backlog", "Traces that are not yet closed, and sampled responses that wait for the judge.", width=8),
+            About("Backlog", "Traces that are not yet closed, and sampled answers that wait for the judge.", width=8),
             # Each replica has its own spool.
             {"Open traces": f"sum({q.series('pending_traces')})", "For the judge": q.gauge("judge_backlog")},
         ),
         lines(
-            About("Disk", "The spools of all replicas, and the retained interactions.", "bytes", 8),
+            About("Disk", "The spools of all replicas, and the retained answers.", "bytes", 8),
             {"Spool": f"sum({q.series('spool_bytes')})", "Retained": q.gauge("retained_bytes")},
         ),
     ]
@@ -177,7 +177,7 @@ def _judge() -> list[Panel]:
         lines(
             About(
                 "Share sampled",
-                "The share of responses that is judged, and the share that the settings ask for before the budget.",
+                "The share of answers that is judged, and the share that the settings ask for before the budget.",
                 SHARE,
                 8,
                 _NO_JUDGE,

@@ -51,7 +51,7 @@ def by_slice() -> list[Panel]:
         bars(
             _about(
                 "Most flagged by $dimension",
-                f"The share of responses in the time range that failed a check that flags. {_THIN}",
+                f"The share of answers in the time range that failed a check that flags. {_THIN}",
                 SHARE,
                 _NO_VALUES,
                 "flagged=1",
@@ -62,7 +62,7 @@ def by_slice() -> list[Panel]:
         bars(
             _about(
                 "Busiest by $dimension",
-                "Responses in the time range. (other) holds the values that have no series of their own.",
+                "Answers in the time range. (other) holds the values that have no series of their own.",
                 "short",
                 _NO_VALUES,
             ),
@@ -80,7 +80,7 @@ def by_slice() -> list[Panel]:
             {"{{value}}": f"{moving_flags} {busiest}"},
         ),
         lines(
-            _about("Volume by $dimension", f"Responses checked, {of_ten}", PER_MINUTE, _NO_VALUES),
+            _about("Volume by $dimension", f"Answers checked, {of_ten}", PER_MINUTE, _NO_VALUES),
             {"{{value}}": f"60 * {q.rate('slice_responses_total', _PICKED, 'value')} {busiest}"},
         ),
     ]
@@ -90,9 +90,7 @@ def signals() -> list[Panel]:
     """Those that hint at quality. The others are in `usage`."""
     return [
         with_baseline(
-            About(
-                title, f"{description} It needs no judge.", "none", 6, "No retrieved texts", answers(f"signal={name}")
-            ),
+            About(title, f"{description} It needs no judge.", "none", 6, "No sources", answers(f"signal={name}")),
             ratio(*(q.rate(f"signal_{part}_total", f'signal="{name}"') for part in ("value", "answers"))),
             q.gauge("drift_baseline", f'signal="signal", name="{name}"'),
         ).axis_soft_max(top)
@@ -106,7 +104,7 @@ def signals() -> list[Panel]:
             (
                 "retrieval_match",
                 "Retrieval match (higher is better)",
-                "The share of a question's words that the retrieved texts hold, from 0 to 1.",
+                "The share of a question's words that its sources hold, from 0 to 1.",
                 1,
             ),
         )
@@ -136,8 +134,8 @@ def usage() -> list[Panel]:
         ),
         lines(
             About(
-                "Tokens per response",
-                "A response whose model calls report no tokens counts as 0.",
+                "Tokens per answer",
+                "An answer whose model calls report no tokens counts as 0.",
                 width=8,
                 empty="No tokens reported",
                 link=answers("signal=tokens"),
@@ -147,7 +145,7 @@ def usage() -> list[Panel]:
         ),
         lines(
             About(
-                "Tool calls per response",
+                "Tool calls per answer",
                 "A rise with no new feature may be an agent that loops.",
                 width=8,
                 empty="No traffic",
@@ -156,9 +154,7 @@ def usage() -> list[Panel]:
             {"Tool calls": ratio(q.rate("app_tool_calls_total"), responses)},
         ),
         lines(
-            About(
-                "Cost per 1,000 responses", "Of the responses whose cost is known.", _DOLLARS, 16, unpriced, answers()
-            ),
+            About("Cost per 1,000 answers", "Of the answers whose cost is known.", _DOLLARS, 16, unpriced, answers()),
             {"Cost": f"1000 * {ratio(q.rate('app_cost_dollars_total'), q.rate('app_priced_total'))}"},
         ),
         figure(
@@ -167,7 +163,7 @@ def usage() -> list[Panel]:
             height=8,
         ),
         figure(
-            About("Cost known", "The share of responses that the cost covers.", SHARE, 4, "No traffic", answers()),
+            About("Cost known", "The share of answers that the cost covers.", SHARE, 4, "No traffic", answers()),
             ratio(q.total("app_priced_total"), q.total("responses_total")),
             height=8,
         ),

@@ -52,7 +52,7 @@ def _glance() -> list[Panel]:
                 "Judge alarms",
                 "Drift alarms of the judge and of the miss rate that are on now.",
                 width=3,
-                empty="Not armed",
+                empty="Not ready",
                 link=JUDGE,
             ),
             f"sum({judge_alarms})",
@@ -105,7 +105,7 @@ def _calibration() -> list[Panel]:
         bars(
             About(
                 "Seeded defects caught",
-                "Faults put into approved answers on purpose, and the share of each kind "
+                "Mistakes put into good answers on purpose, and the share of each kind "
                 "that the judge caught. It shows blind spots, and is not a miss rate.",
                 SHARE,
                 8,
@@ -160,12 +160,12 @@ def _calibration() -> list[Panel]:
 def _work() -> list[Panel]:
     return [
         lines(
-            About("Review queue", "Cases with no answer yet, or that wait for another.", width=8, link=REVIEW),
+            About("Review queue", "Cases with no label yet, or that wait for another.", width=8, link=REVIEW),
             {"{{state}}": q.gauge("queue_cases", 'state!="done"', "state")},
             stacked=True,
         ),
         bars(
-            About("Reviews", "Answers from reviewers in the time range.", width=8, link=REVIEW),
+            About("Reviews", "Labels from reviewers in the time range.", width=8, link=REVIEW),
             {"{{outcome}}": f"round({q.total('reviews_total', by='outcome')})"},
         ),
         lines(

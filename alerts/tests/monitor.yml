@@ -82,7 +82,7 @@ tests:
           - exp_labels: {job: llm, service: shop, severity: warning, area: monitor}
             exp_annotations:
               summary: No traces come from shop
-              description: None came in a span of time that usually brings about 300 responses.
+              description: None came in a span of time that usually brings about 300 answers.
               link: &overview https://quality.example/
               runbook: runbook.md#llmqualitytrafficstopped
 
@@ -102,7 +102,7 @@ tests:
           - exp_labels: {job: llm, service: shop, severity: warning, area: monitor}
             exp_annotations:
               summary: Traces of shop come without the answer
-              description: 100% of the last hour's responses had no text to check or judge.
+              description: 100% of the last hour's answers had no text to check or judge.
               link: *overview
               runbook: runbook.md#llmqualitycontentnotcaptured
 
@@ -324,7 +324,7 @@ tests:
           - exp_labels: {job: llm, severity: warning, area: monitor}
             exp_annotations:
               summary: llm has no room for more service names
-              description: 'Responses counted as "other" in the last 30 minutes: 300.'
+              description: 'Answers counted as "other" in the last 30 minutes: 300.'
               link: *overview
               runbook: runbook.md#llmqualitytoomanyservices
 

@@ -77,7 +77,7 @@ class CandidateTrials:
     def request(self, tx: Tx, judge: Judge, service: str, now: float) -> None:
         _, candidate = _pair(tx, judge, service)
         if not self._questions(tx, candidate):
-            raise ConflictError("The service has no labelled case but for its examples. Review some more.")
+            raise ConflictError("All labelled cases of this service are examples. Review some more.")
         _want(tx, service, _WantedTrial(candidate.version, now))
         tx.after_commit.append(self.work_waits.set)
 

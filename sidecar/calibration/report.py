@@ -87,7 +87,8 @@ def _recommend(rated: Sequence[_Rated], current: float, settings: Settings) -> t
     if min(map(len, (*choosing, *checking))) < _CASES_A_HALF:
         return (
             None,
-            f"Recommending a threshold takes {2 * _CASES_A_HALF} bad and as many good answers, to varied questions.",
+            f"To get a recommended threshold, label {2 * _CASES_A_HALF} bad and {2 * _CASES_A_HALF} good answers to "
+            "different questions.",
         )
     threshold = roc.lowest_threshold(*choosing, goal)
     if threshold is None:
@@ -109,7 +110,7 @@ def _recommend(rated: Sequence[_Rated], current: float, settings: Settings) -> t
     else:
         advice += " and on the other. Set it if you agree: it is never applied for you."
     if checked.false_alarm.value > settings.review.false_alarm_goal:
-        advice += f" It fails {checked.false_alarm.value:.0%} of good answers, so a better judge would serve you more."
+        advice += f" It fails {checked.false_alarm.value:.0%} of good answers, so a better judge would help you more."
     return found, advice
 
 
@@ -161,7 +162,7 @@ def _findings(trial: Trial, planned: Sequence[Question], settings: Settings, fra
     if bias and bias.favours:
         warnings.append(f"The judge favours {bias.favours} answers: {bias.per_doubling:+.2f} for twice the length.")
     if blind := [each.kind for each in seeded if each.let_through.lower > 0.5]:
-        warnings.append(f"The judge lets most of these seeded defects through: {', '.join(blind)}.")
+        warnings.append(f"The judge misses most of these seeded defects: {', '.join(blind)}.")
     recommendation, advice = _recommend(rated, threshold, settings)
     wrong = sorted((r for r in rated if r.bad == (r.rank >= threshold)), key=lambda r: r.case.id)
     return JudgeFindings(

@@ -49,7 +49,7 @@ class Teaching:
         if kept is None or kept.case.label is None:
             raise NotFoundError("No labelled case has this id. A case that waits for another review has no label yet.")
         if not kept.case.interaction.judgeable:
-            raise UserError("This request failed or its answer was not captured, so the judge never sees its like.")
+            raise UserError("This request failed or its answer was not captured, so it cannot be an example.")
         return replace(self._masker.case(kept.case), id=case_id)
 
     def propose(self, tx: Tx, case_id: str, reason: str, criterion: str | None, who: str, now: float) -> KeptExample:

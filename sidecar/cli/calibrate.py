@@ -115,7 +115,7 @@ def calibrate(
     most = max_cases or (_FILE_CASES if file else settings.calibration.max_cases)
     bench = LocalCalibration(cases, settings, most, {case.id: place for place, case in placed} if file else None)
     if unusable := len(cases) - bench.available:
-        typer.echo(f"Left out for want of an answer or a label: {unusable} of {len(cases)}.", err=True)
+        typer.echo(f"Left out, because they have no answer or no label: {unusable} of {len(cases)}.", err=True)
     if rival is None:
         with progress_bar("Judging") as show:
             report = bench.calibrate(judge, show)
@@ -166,5 +166,5 @@ def _in_sidecar(url: str, token: str | None) -> "CalibrationReport":
     if state.pause:  # the report says why
         typer.echo(state.pause.when, err=True)
     if state.report and state.report.made_at != state.last_run.made_at:
-        typer.echo("The report from before stands: `sidecar calibrate --last` shows it.", err=True)
+        typer.echo("The earlier report is kept: `sidecar calibrate --last` shows it.", err=True)
     return state.last_run

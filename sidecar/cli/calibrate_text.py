@@ -58,7 +58,10 @@ def _mistake(one: Mistake) -> list[str]:
         scores = sorted(one.verdict.scores.items(), key=lambda item: item[1].value)
         (name, worst), *_ = scores
         fields.append(("Scores", ", ".join(f"{criterion} {score.value:g}" for criterion, score in scores)))
-        fields += [("Reason", f"{name}: {worst.reason}"), ("Quote", worst.quote if worst.value < 5 else None)]
+        if worst.value < 5:
+            fields += [("Reason", f"{name}: {worst.reason}"), ("Quote", worst.quote)]
+        else:
+            fields.append(("Reason", "The judge found no fault."))
     changed = " (its label has been changed since)" if one.corrected else ""
     head = f"{'Missed' if one.bad else 'Wrongly failed'}: {one_line(one.place or one.case_id)}{changed}"
     return [head, *(f"  {title:<10}{one_line(text, _CHARS_SHOWN)}" for title, text in fields if text)]
@@ -82,7 +85,7 @@ def _scores(found: JudgeFindings) -> list[str]:
         lines = [_line("Gap to people", f"{gap.mean:.2f} on {gap.cases} cases; the judge leans {gap.lean:+.2f}")]
         lines += [_line("", f"{name} {each.mean:.2f} ({each.lean:+.2f})") for name, each in found.gaps.items()]
     if bias is None:
-        return [*lines, _line("Length bias", "not known: it takes 30 answers of varied length")]
+        return [*lines, _line("Length bias", "not known: it needs 30 answers of varied length")]
     size = f"{bias.per_doubling:+.2f} for twice the length (95% interval {bias.lower:+.2f} to {bias.upper:+.2f})"
     return [*lines, _line("Length bias", f"{'toward ' + bias.favours if bias.favours else 'none found'}: {size}")]
 
@@ -107,10 +110,13 @@ def _thresholds(found: JudgeFindings) -> list[str]:
 
 def _seeded(found: JudgeFindings) -> list[str]:
     lines = [
-        _line(f"  {each.kind}", f"{_rate(each.let_through)}; past the checks too: {each.past_checks_too}")
+        _line(f"  {each.kind}", f"{_rate(each.let_through)}; the checks also missed {each.past_checks_too}")
         for each in found.seeded
     ]
-    return ["Seeded defects that the judge let through (made up; not a miss rate)", *(lines or ["  none was judged"])]
+    return [
+        "Seeded defects that the judge missed (mistakes that were put into good answers)",
+        *(lines or ["  none was judged"]),
+    ]
 
 
 def _joined(*parts: list[str]) -> str:

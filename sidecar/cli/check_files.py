@@ -33,7 +33,7 @@ _OTLP_KEYS = (b'"resourceSpans"', b'"resourceLogs"', b'"resource_spans"', b'"res
 
 _EXAMPLES = 3
 _LEFT_OUT = {
-    "unsure": "The trace does not show which model call gave the answer. Run this with --explain to settle it.",
+    "unsure": "The trace does not show which model call gave the answer. Run this with --explain to see what to set.",
     "hung_up": "The client hung up before the answer was finished.",
     "blocked": "A guardrail stopped the request.",
     "open_tool_call": "The trace ends on a tool call, with no answer after it.",

@@ -122,7 +122,7 @@ def import_file(
         typer.echo(f"Left out, as still unreviewed: {done['unreviewed']}. Give them a label or a reference answer.")
     if done["unlabelled"]:
         typer.echo(
-            f"Answers with no label, which no export expects: {done['unlabelled']}. "
+            f"Answers with no label, which are not used as expected answers: {done['unlabelled']}. "
             "If they are the right answers, add a column label with the value good, and import again."
         )
     for note in done["notes"]:

@@ -35,12 +35,12 @@ def export(
     """Write the next cases of the queue to a spreadsheet, and hold them for it.
 
     The sheet hides the checks' and the judge's findings.
-    Exporting again gives the cases that are still unanswered, and adds new ones up to --count.
+    Exporting again gives the cases that are still without a label, and adds new ones up to --count.
     """
     from sidecar.cli.client import call
 
     if output is not None and output.is_file() and output.stat().st_size and not overwrite:
-        raise UserError(f"{output} exists, and may hold answers. Choose another name, or pass --overwrite.")
+        raise UserError(f"{output} exists, and may hold labels. Choose another name, or pass --overwrite.")
     wanted = {"reviewer": reviewer, "count": count, "service": service}
     response = call(url, token, "POST", "/api/reviews/export", json=wanted)
     write_output(output, response.content)

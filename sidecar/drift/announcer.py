@@ -24,9 +24,9 @@ _FEW = 100
 # What each kind of series is about, and what it counts.
 SERIES = {
     "score": ("scores", "verdict"),
-    "check": ("checks", "response"),
-    "signal": ("signals", "response"),
-    "feedback": ("complaints", "response"),
+    "check": ("checks", "answer"),
+    "signal": ("signals", "answer"),
+    "feedback": ("complaints", "answer"),
     "miss_rate": ("the miss rate", "audited bad answer"),
     "judge": ("the judge", "frozen case"),
 }
@@ -89,8 +89,8 @@ def notices(states: Sequence[SeriesState]) -> Iterator[Notice]:
             about, unit = SERIES[signal]
             forming[service].append(f"{about} ({furthest.samples} of {furthest.needed} {unit}s)")
     for service, progress in forming.items():
-        text = f"These drift baselines are still forming, and would catch only a gross change: {', '.join(progress)}."
-        yield Notice("info", text, service=service)
+        text = f"These baselines are still forming: {', '.join(progress)}."
+        yield Notice("info", text, "Until they are ready, only a very large change raises an alarm.", service)
 
 
 log = logging.getLogger(__name__)

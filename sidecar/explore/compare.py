@@ -243,7 +243,7 @@ def _summary(
     verdict: Standing, figures: Sequence[ComparedFigure], obstacle: str | None, needs: MoreTraffic | None
 ) -> str:
     if verdict == "same":
-        return "B is as good as A: no difference that decides is large enough to matter."
+        return "B is as good as A: no difference is large enough to matter."
     if verdict != "undecided":
         roles = ("decides", "guards") if verdict == "worse" else ("decides",)
         names = [one.name for one in figures if one.verdict == verdict and one.role in roles]
@@ -252,7 +252,7 @@ def _summary(
         return obstacle
     if needs is None:
         open_ = [one.name for one in figures if one.role == "decides" and one.verdict == "undecided"]
-        return f"There is too little to go by in {', '.join(open_)}, and no telling yet how much more it needs."
+        return f"There is too little data on {', '.join(open_)}. It is not known yet how much more is needed."
     wait = "" if needs.seconds is None else f", or {_duration(needs.seconds)} at this pace"
     return f"A decision needs about {needs.answers_a:,} more answers of A and {needs.answers_b:,} of B{wait}."
 

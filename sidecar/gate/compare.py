@@ -168,11 +168,11 @@ def _verdict(
     if drops := [(needed, name) for name, needed in needs.items() if found[name].dropped]:
         needed, name = min(drops)  # one drop is enough for a regression
         reason = f"Over {paired:,} cases, {name} fell by {-found[name].change:.2f}, which may be chance."
-        return "too_few", f"{reason} About {needed:,} would do to confirm it.", needed
+        return "too_few", f"{reason} It takes about {needed:,} cases to confirm it.", needed
     if needs:
         needed, name = max((needed, name) for name, needed in needs.items())
         reason = f"{paired:,} cases cannot rule out a drop in {name}."
-        return "too_few", f"{reason} About {needed:,} would do.", needed
+        return "too_few", f"{reason} It takes about {needed:,} cases.", needed
     if rose := moved("improvement"):
         return "improvement", f"Over {paired:,} cases: {rose}.", None
     if identical:

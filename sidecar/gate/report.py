@@ -100,7 +100,8 @@ def _scores(cases: Sequence[RunCase], attempts: Sequence[Attempt]) -> Table:
 
 def _slices(slices: Sequence[SliceResult], counted: str) -> Table:
     rows = [[one.name, f"{one.cases:,}", f"{one.failed:,}", "broken" * one.broken] for one in slices if one.failed]
-    return Table(["Slice with failures", counted, "Failed", "Finding"], rows)
+    width = 4 if any(one.broken for one in slices) else 3
+    return Table(["Slice with failures", counted, "Failed", "Finding"][:width], [row[:width] for row in rows])
 
 
 def _conversations(cases: Sequence[RunCase]) -> Table:
@@ -161,7 +162,7 @@ def of_comparison(comparison: RunComparison) -> Report:
     rows, items = [], []
     for name, one in comparison.criteria.items():
         interval = "-" if one.lower is None else f"{one.lower:+.2f} to {one.upper:+.2f}"
-        finding = f"needs {one.cases_needed:,}" if one.cases_needed else _WORDS.get(one.finding, one.finding)
+        finding = f"needs {one.cases_needed:,} cases" if one.cases_needed else _WORDS.get(one.finding, one.finding)
         means = f"{one.before:.2f}", f"{one.after:.2f}", f"{one.change:+.2f}"
         p = f"{one.p_corrected:.3f}" if one.p_corrected >= 0.001 else "<0.001"
         rows.append([name, f"{one.cases:,}", *means, interval, p, finding])

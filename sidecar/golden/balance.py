@@ -36,7 +36,7 @@ def balance(groups: Sequence[CaseCount], version: str, retired: int) -> Balance:
             wanted = math.ceil((share * cases - difficulties[difficulty]) / (1 - share))
             advice.append(f"To reach {share:.0%}, add about {wanted} {_TOO_FEW[difficulty]}.")
     if labels["bad"] < ADVISED_BAD:
-        advice.append(f"A miss rate under 5% takes {ADVISED_BAD} bad answers to show. The set has {labels['bad']}.")
+        advice.append(f"To show a miss rate under 5%, you need {ADVISED_BAD} bad answers. The set has {labels['bad']}.")
     if expected < cases:
         advice.append(f"Write a reference answer where there is no expected one: {cases - expected} of {cases}.")
     return Balance(

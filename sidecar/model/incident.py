@@ -12,7 +12,7 @@ IncidentKind = Literal["retrieval", "questions", "answers", "tools", "usage", "j
 KINDS: dict[str, tuple[str, str, str]] = {
     "retrieval": (
         "Retrieval got worse",
-        "The retrieved texts are missing, or no longer match the questions.",
+        "The sources are missing, or no longer match the questions.",
         "Check the index, the embedding model and the retriever's filters.",
     ),
     "questions": (
@@ -33,7 +33,7 @@ KINDS: dict[str, tuple[str, str, str]] = {
     "usage": (
         "Requests cost more",
         "Latency, tokens or tool calls rose, and no fall in quality shows.",
-        "Look for a longer prompt, more retrieved text or a slower model. If it is intended, accept it.",
+        "Look for a longer prompt, more sources or a slower model. If it is intended, accept it.",
     ),
     "judge": (
         "The judge changed",

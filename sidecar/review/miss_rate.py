@@ -26,8 +26,8 @@ from sidecar.store.database import Tx
 
 _LISTED = 100
 _DOUBT = (
-    "Scores have fallen, and it is not known yet whether the app or the judge changed. The judge's rates come back "
-    "when the frozen cases have settled that, or when the alarm ends."
+    "Scores have fallen, and it is not known yet whether the app or the judge changed. The judge's rates are shown "
+    "again when the frozen cases show which one changed, or when the alarm ends."
 )
 _FEW_WAITING = 0.02  # of the audits
 # The reviewers' verdict and the machine's, in the order of Confusion's fields.
@@ -128,6 +128,8 @@ class MissRates:
             f"Miss rate of {subject}: {_words(miss)}. False alarms: {_words(false_alarm)}. "
             f"From {len(self._answered):,} audits in {settings.window_days} days."
         )
+        if not self._answered:
+            text = "The miss rate is not known yet, because no audit has been reviewed."
         goals = (_against(miss, settings.miss_goal), _against(false_alarm, settings.false_alarm_goal))
         if "missed" in goals:
             fix = f"The goals are {settings.miss_goal:.0%} and {settings.false_alarm_goal:.0%}. See the judge page."
@@ -229,5 +231,7 @@ class MissRates:
 
 
 def _words(rate: AuditedRate) -> str:
-    value = "not known yet" if rate.value is None else f"{rate.value:.1%}"
-    return f"{value} ({rate.lower:.1%} to {rate.upper:.1%})"
+    interval = f"between {rate.lower:.1%} and {rate.upper:.1%}"
+    if rate.value is not None:
+        return f"{rate.value:.1%} ({interval})"
+    return "not known yet" if (rate.lower, rate.upper) == (0, 1) else f"not known yet, but {interval}"

@@ -110,7 +110,7 @@ class Queue:
                 alone=not any(one.answer for one in known.values() if one is not old),
             )
         elif old.answer and (old.verdict or not holds):
-            raise ConflictError("You have answered this case. Undo that first.")
+            raise ConflictError("You have labelled this case. Undo that first.")
         else:
             review = old
         stands = old.answer and answer and bool(old.verdict) == bool(review.verdict)
@@ -130,12 +130,10 @@ class Queue:
         known = reviews.of_case(tx, case.id)
         old = known.get(reviewer)
         if old is None or old.outcome is None:
-            raise ConflictError("You have no answer to this case to undo.")
+            raise ConflictError("You have no label on this case to undo.")
         if old.verdict and now - old.at > UNDO_SECONDS:
             # Or reading the misses would invite taking back just those.
-            raise ConflictError(
-                "It is too late to undo this answer. You can still change the label on the case's page."
-            )
+            raise ConflictError("It is too late to undo this label. You can still change it on the case's page.")
         changes: dict[str, Any] = {}
         if not case.kind and not case.audited:
             changes = {"kind": "picked", "reason": "Picked by hand."}  # or it would wait in neither lane

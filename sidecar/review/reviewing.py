@@ -120,7 +120,7 @@ class Reviewing:
         name, typed, case = inputs.reviewer_name(reviewer), inputs.answer(answer), self._case(tx, case_id)
         old = reviews.of_case(tx, case.id).get(name)
         if not again and old and old.verdict:
-            raise ConflictError("You have already answered this case, perhaps in another tab.")
+            raise ConflictError("You have already labelled this case, perhaps in another tab.")
         answer = inputs.masked_answer(tx, self.masker, case.id, typed)
         refused = {}
         if old and not old.outcome and way != "picked":  # the case's own form has checked a pick
@@ -236,19 +236,19 @@ class Reviewing:
         for service in self.services(tx):
             yield self.estimates(tx, service, now).notice(self.settings)
             if opened := reviews.not_blind(tx, service, self._lane.first_day(now)):
-                text = f"{opened:,} of the audits were answered only by someone who had opened the case before."
-                yield Notice("info", text, "They count. A colleague's blind verdict would take their place.", service)
+                text = f"{opened:,} of the audits were labelled only by someone who had opened the case before."
+                yield Notice("info", text, "They count until a colleague gives a blind label.", service)
         for service, _, warning in agreement.steady(tx, self._since(now)):
             if warning:
                 yield Notice(
-                    "warning", warning, "Go through the cases that they disagree on, and sharpen the rubric.", service
+                    "warning", warning, "Go through the cases that they disagree on, and clarify the rubric.", service
                 )
         skipped, outcomes = reviews.skips(tx, self._since(now))
         if skipped:
             yield Notice(
                 "warning" if skipped > _MANY_SKIPS * outcomes else "info",
                 f"Reviewers skipped {skipped:,} of {outcomes:,} cases.",
-                "Skipped audits are left out of the miss rate until someone else answers them.",
+                "Skipped audits are left out of the miss rate until someone else labels them.",
             )
         if lost := feedback.unmatched(tx, now - 3600):
             yield Notice(

@@ -201,9 +201,7 @@ class Triage:
     def _open(self, tx: Tx, failure: _Suspect, rest: bool, now: float) -> str:
         case = cases.new(failure.evidence, now)
         earlier = cases.count_of_kind(tx, case.service, failure.kind, now - _NEW_FOR)
-        reason = (
-            f"Stands for further failures of this kind, in any wording. {failure.reason}" if rest else failure.reason
-        )
+        reason = f"Stands for all further failures of this kind. {failure.reason}" if rest else failure.reason
         priority = failure.severity + _NOVELTY / (1 + earlier)
         cases.add(tx, replace(case, kind=failure.kind, reason=one_line(reason), priority=priority), failure.evidence)
         return case.id

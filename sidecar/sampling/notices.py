@@ -43,7 +43,7 @@ def _faults(condition: JudgeState, judge: Judge, now: float) -> Iterator[Notice]
     if now - condition.withheld_at < _RECENT:
         yield Notice(
             "warning",
-            "Some cases were not scored against their contexts, which were cut in the trace or for the judge.",
+            "Some cases were not scored against their sources, which were cut in the trace or for the judge.",
             "Raise judge.max_input_chars, or the attribute limits of the app's OpenTelemetry SDK.",
         )
     if condition.version not in ("", judge.version):

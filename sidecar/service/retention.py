@@ -31,7 +31,9 @@ class Retention:
     def notices(self, tx: Tx, now: float) -> Iterator[Notice]:
         if time.monotonic() - self._squeezed_at < DAY:
             kept = interactions.retained_bytes(tx) / 2**20
-            text = f"The disk is short, so old interactions were deleted early. About {kept:,.0f} MiB of them are kept."
+            text = (
+                f"The disk is nearly full, so old answers were deleted early. About {kept:,.0f} MiB of them are kept."
+            )
             yield Notice("warning", text, "Give the data folder a larger volume, or lower retention.max_mb.")
 
     def prune(self, now: float) -> None:

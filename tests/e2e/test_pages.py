@@ -68,7 +68,7 @@ def test_a_new_sidecar_says_how_to_connect_and_then_turns_into_the_overview(serv
 
     send(server, ["On Tuesday.", "On Monday.", "On Friday.", REFUSAL], "responses_total")
     expect(page.locator(".figure", has_text="Flagged answers")).to_contain_text("25% 1 of 4")
-    expect(page.locator(".meters li", has_text="Drawn for the judge")).to_contain_text("4 no judge No judge is named")
+    expect(page.locator(".meters li", has_text="Sampled")).to_contain_text("4 no judge No judge is named")
 
     for path, status in (
         ("/nowhere", 404),
@@ -215,7 +215,7 @@ def test_the_judge_page_leads_with_misses(judged, visit):
     page = visit(server, "/judge?service=shop")
     expect(page.locator(".figure").first).to_contain_text("Miss rate")
     expect(page.locator(".figure").nth(1)).to_contain_text("False alarms")
-    expect(page.locator(".figure").first).to_contain_text("95% interval")
+    expect(page.locator(".figure").first).to_contain_text("No interval yet")
     page.locator(".list li", has_text="It is on Mars.").get_by_role("link").first.click()
     expect(page.locator(".answer")).to_contain_text("It is on Mars.")
 

@@ -80,7 +80,7 @@ def test_labelling_in_a_spreadsheet(sheet):
     assert server.cli("reviews", "export", "-o", path, "--reviewer", "Ana").returncode == 0
     assert server.http.post("/api/reviews/export", json={"reviewer": "ana"}).content == path.read_bytes()
     assert server.http.post("/api/review/next", json={"reviewer": "ben"}).status_code == 204
-    assert "may hold answers" in server.cli("reviews", "export", "-o", path).stderr
+    assert "may hold labels" in server.cli("reviews", "export", "-o", path).stderr
     assert "4 left blank" in server.cli("reviews", "import", path).stdout
     rows = list(csv.DictReader(io.StringIO(path.read_text(encoding="utf-8-sig"))))
     assert "'=HYPERLINK(A1)" in [row["output"] for row in rows]

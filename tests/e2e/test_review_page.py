@@ -27,7 +27,7 @@ def test_two_tabs_and_two_people(serve, visit):
     ana.keyboard.press("Space")
     ana.wait_for_function("() => scrollY > 100")
     button(stale, "Good").click()
-    expect(stale.get_by_role("alert")).to_contain_text("already answered")
+    expect(stale.get_by_role("alert")).to_contain_text("already labelled")
     assert [(case["label"], case["notes"]) for case in golden(server)] == [("bad", "Needless.")]
 
     ben = visit(server, "/review", name="ben")
@@ -41,7 +41,7 @@ def test_two_tabs_and_two_people(serve, visit):
         answer_with(ben, key)
     expect(ben.locator("#last")).to_contain_text("You said Bad")
     ben.get_by_role("link", name="Agreement between reviewers").click()
-    expect(ben.locator(".figure", has_text="Same verdict").locator(".value")).to_have_text("0%")
+    expect(ben.locator(".figure", has_text="Same label").locator(".value")).to_have_text("0%")
 
 
 def test_typed_text_the_filters_and_the_service_stay(serve, visit):

@@ -52,7 +52,7 @@ def test_a_regression_lists_the_cases_that_got_worse():
 def test_repeats_are_not_cases():
     result = compare(run_of([[5] * 30] * 3), run_of([[4, 3] * 15] * 3))
     assert (result.verdict, result.criteria["accuracy"].cases) == ("too_few", 3)
-    assert f"About {result.cases_needed} would do" in result.reason
+    assert f"It takes about {result.cases_needed} cases" in result.reason
 
 
 @pytest.mark.parametrize("scores", [BEFORE, [5, 4]])

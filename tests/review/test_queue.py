@@ -250,7 +250,7 @@ def test_a_further_answer_keeps_what_it_leaves_blank_and_a_stale_page_is_refused
     office.send(checked())
     case = office.next()
     office.submit(case, True, notes="Late.", reference_answer="On Monday.", scores={"accuracy": 2})
-    with pytest.raises(ConflictError, match="already answered"):
+    with pytest.raises(ConflictError, match="already labelled"):
         office.do("submit", case.case_id, "ana", Label(False), again=False)
     label = office.submit(case, True, category="date").findings.label
     assert label == Label(True, ("ana",), {"accuracy": 2}, "date", "On Monday.", "Late.")

@@ -18,6 +18,7 @@ from fastapi.routing import APIRoute
 
 from sidecar.model.errors import NotFoundError, UserError
 from sidecar.model.interaction import Interaction
+from sidecar.model.losses import STAGE_NAMES
 from sidecar.model.times import DAY
 from sidecar.read.dialects.libraries import advice
 from sidecar.review import inputs
@@ -55,7 +56,7 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
     )
     environment.filters |= words.FILTERS
-    environment.globals |= {"link": link, "advice": advice, "PAGE_SIZE": PAGE_SIZE}
+    environment.globals |= {"link": link, "advice": advice, "PAGE_SIZE": PAGE_SIZE, "STAGE_NAMES": STAGE_NAMES}
     return environment
 
 

@@ -80,7 +80,7 @@ def router(db: Database, reviewing: Reviewing, standards: Standards) -> APIRoute
         with db.read() as tx:
             turns = [turn(tx, found) for found in evidence.of_trace(tx, inputs.trace_id(trace_id))]
         if not turns:
-            raise NotFoundError("Nothing is held on this trace: it has not closed yet, or was pruned or erased.")
+            raise NotFoundError("Nothing is held on this trace: it is not read yet, has expired, or was erased.")
         return show(request, "Trace", turns)
 
     def show(request: Request, title: str, turns: Sequence[ShownAnswer]) -> Response:
