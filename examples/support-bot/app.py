@@ -6,6 +6,7 @@ import os
 import re
 import tomllib
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -82,7 +83,7 @@ def look_up_order(order_id: str) -> dict:
     return {"order_id": order_id, "status": statuses[zlib.crc32(order_id.encode()) % len(statuses)]}
 
 
-def answer(question: str, tenant: str = "acme", user_id: str = "anonymous") -> str:
+def answer(question: str, tenant: str = "acme", user_id: str = "anonymous", history: Sequence[dict] = ()) -> str:
     """The whole bot. The server calls this, and so does the gate."""
     versions = app.state.switches.prompt
     version = versions[zlib.crc32(user_id.encode()) % len(versions)]  # a user always gets the same one
@@ -90,7 +91,7 @@ def answer(question: str, tenant: str = "acme", user_id: str = "anonymous") -> s
 
     with tracer.start_as_current_span("answer", attributes=attributes):
         system = PROMPTS[version] + "\nHelp article:\n" + "\n".join(retrieve(question, tenant))
-        messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
+        messages = [{"role": "system", "content": system}, *history, {"role": "user", "content": question}]
         reply = llm.chat.completions.create(model=MODEL, messages=messages, tools=[ORDER_TOOL]).choices[0].message
         if reply.tool_calls:
             messages.append(reply.to_dict())

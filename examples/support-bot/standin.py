@@ -1,6 +1,7 @@
-"""A STAND-IN for two LLMs, the app's model and the judge, so that the example needs no key.
+"""A STAND-IN for the app's model, the judge and the simulated user, so that the example needs no key.
 
 It speaks OpenAI's Chat Completions, but follows a few fixed rules. Its scores say nothing about any real model.
+It also stands in for the chat room that gets the sidecar's webhook messages.
 """
 
 import json
@@ -8,16 +9,19 @@ import random
 import re
 
 from fastapi import FastAPI, Request
+from fastapi.responses import PlainTextResponse
 
 from sidecar.demo.standin import grade
 
 app = FastAPI(title="Stand-in model")
+chat_room: list[str] = []
 
 
 def answer(messages: list[dict]) -> dict:
     """Copies the help article, and makes a few mistakes on purpose. The same question gets the same mistake."""
     prompt, _, article = messages[0]["content"].partition("Help article:")
-    question, article = messages[1]["content"], article.strip()
+    question = [message["content"] for message in messages if message["role"] == "user"][-1]
+    article = article.strip()
     luck = random.Random(question)
     [mistake] = luck.choices([None, "number", "rude", "promise", "guess"], [82, 2, 2, 4, 10])
 
@@ -63,10 +67,25 @@ def judge(request: dict) -> dict:
     return {"content": json.dumps(verdict)}
 
 
+def user(task: dict) -> dict:
+    """For `sidecar simulate`: says its scenario, then its goal, and is content unless the bot found nothing."""
+    replies = [turn["content"] for turn in task["conversation"] if turn["role"] != "user"]
+    if len(replies) < 2:
+        state, message = "continue", task["goal"] if replies else task["scenario"]
+    else:
+        state, message = "gave_up" if "could not find" in replies[-1] else "goal_met", ""
+    return {"content": json.dumps({"reason": "Stand-in user.", "state": state, "message": message})}
+
+
 @app.post("/v1/chat/completions")
 async def complete(http: Request) -> dict:
     request = await http.json()
-    message = judge(request) if request["model"] == "stand-in-judge" else answer(request["messages"])
+    if request["model"] != "stand-in-judge":
+        message = answer(request["messages"])
+    elif "goal" in (task := json.loads(request["messages"][-1]["content"])):
+        message = user(task)
+    else:
+        message = judge(request)
     finish = "tool_calls" if "tool_calls" in message else "stop"
     read, written = len(str(request["messages"])) // 4, len(str(message)) // 4
     return {
@@ -76,3 +95,13 @@ async def complete(http: Request) -> dict:
         "choices": [{"index": 0, "finish_reason": finish, "message": {"role": "assistant", **message}}],
         "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
     }
+
+
+@app.post("/chat-room")
+def post_message(message: dict) -> None:
+    chat_room.append(message["text"])
+
+
+@app.get("/chat-room", response_class=PlainTextResponse)
+def read_messages() -> str:
+    return "".join(f"{text}\n\n" for text in chat_room)

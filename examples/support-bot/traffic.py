@@ -72,25 +72,41 @@ def wait_for(what: str, condition) -> None:
     sys.exit(f"Gave up waiting for {what}.")
 
 
+def counted() -> int:
+    """How many answers the sidecar has, once it and the bot have started."""
+    wait_for(f"the app at {APP_URL}", lambda: http.get(f"{APP_URL}/docs").is_success)
+    wait_for(f"the sidecar at {SIDECAR_URL}", lambda: metric("ready"))
+    return int(metric("responses_total"))
+
+
+def wait_for_scores(count: int) -> None:
+    wait_for("the sidecar to read the traces", lambda: metric("responses_total") >= count)
+    wait_for("the judge", lambda: metric("judge_backlog") == 0)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("count", type=int, nargs="?", default=300, help="how many questions (default: 300)")
-    parser.add_argument("--wait-for-incident", action="store_true", help="then wait until an incident is open")
+    parser.add_argument("--until", choices=["incident", "recovery"], help="send more until this happens")
     options = parser.parse_args()
-    count = options.count
+    before, sent, ratings = counted(), 0, 0
 
-    wait_for(f"the app at {APP_URL}", lambda: http.get(f"{APP_URL}/docs").is_success)
-    wait_for(f"the sidecar at {SIDECAR_URL}", lambda: metric("ready"))
-    before = int(metric("responses_total"))
-    with ThreadPoolExecutor(4) as pool:
-        ratings = sum(pool.map(customer, range(before, before + count)))  # each run brings new customers
-    print(f"Sent {count} questions and {ratings} ratings.")
+    def send(count: int) -> None:
+        nonlocal sent, ratings
+        with ThreadPoolExecutor(4) as pool:  # each question comes from a new customer
+            ratings += sum(pool.map(customer, range(before + sent, before + sent + count)))
+        sent += count
+        wait_for_scores(before + sent)
 
-    wait_for("the sidecar to read them", lambda: metric("responses_total") >= before + count)
-    wait_for("the judge", lambda: metric("judge_backlog") == 0)
+    def has_happened() -> bool:
+        send(20)
+        return bool(metric("incident")) == (options.until == "incident")
+
+    send(options.count)
+    if options.until:
+        wait_for(f"the {options.until}", has_happened)
+    print(f"Sent {sent} questions and {ratings} ratings.")
     print(f"The sidecar has checked {metric('responses_total'):.0f} answers, and judged {metric('judged_total'):.0f}.")
-    if options.wait_for_incident:
-        wait_for("an incident", lambda: metric("incident"))
 
 
 if __name__ == "__main__":

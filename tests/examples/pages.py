@@ -1,7 +1,8 @@
 """Runs the `sh` blocks of Markdown pages as a reader would: in order, in one shell, in a copy of the example.
 
-- A command must succeed, unless its line ends in a comment such as `# exits with 1`.
-  So must each part of a pipe: cut output with `sed -n 1,5p`, since `head` can break the command before it.
+- Every command must succeed. If the fence says `sh exits-1`, the block's last command must exit with 1.
+  That is not written as a comment, because zsh passes a pasted comment on to the command.
+- A `text` block straight after an `sh` block shows its output. See `missing_lines`.
 - A block is left out if its fence says `sh not-run`, as for one that installs packages or needs a key.
 - The example's ports become free ones, in its files and in the commands, and change back in the output.
 """
@@ -14,6 +15,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 
@@ -23,12 +25,35 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "support-bot"
 SIDECAR_PORT = "4318"
 PORTS = (SIDECAR_PORT, "8000", "8001")
 NEXT_BLOCK = "--- the next block ---"
-LEFTOVERS = shutil.ignore_patterns(".venv", "__pycache__", ".*_cache", "sidecar-data", "gate-runs")
+LEFTOVERS = shutil.ignore_patterns(
+    ".venv", "__pycache__", ".*_cache", *(EXAMPLE / ".gitignore").read_text().split("\n")
+)
+
+
+class Block(NamedTuple):
+    commands: str
+    exit_code: str
+    shown: str  # the output, as the page shows it
 
 
 def blocks_of(page):
     tokens = MarkdownIt().parse(page.read_text(encoding="utf-8"))
-    return [token.content for token in tokens if token.type == "fence" and token.info.strip() == "sh"]
+    return [
+        Block(token.content, run[1] or "0", after.content if after and after.info == "text" else "")
+        for token, after in zip(tokens, [*tokens[1:], None], strict=True)
+        if (run := re.fullmatch(r"sh(?: exits-(\d))?", token.info))
+    ]
+
+
+def missing_lines(shown, printed):
+    """The lines shown that were not printed. Numbers, ids, spacing and order may differ, and `...` is any text."""
+
+    def plain(text):
+        return " ".join(re.sub(r"\b[0-9a-f]{12,}\b|[-+]?\d[\d,.]*(?<![,.])|─+", "#", text).split())
+
+    lines = [plain(line) for line in printed.splitlines()]
+    patterns = {line: ".*".join(map(re.escape, plain(line).split("..."))) for line in shown.splitlines() if line}
+    return [line for line, pattern in patterns.items() if not any(re.fullmatch(pattern, one) for one in lines)]
 
 
 def with_ports(text, ports):
@@ -36,8 +61,8 @@ def with_ports(text, ports):
 
 
 def script_of(blocks):
-    checked = r" && code=0 || code=$?; test $code = \1"
-    steps = [re.sub(r" +# exits with (\d+).*", checked, block) for block in blocks]
+    checked = "{} && code=0 || code=$?; test $code = {}\n"
+    steps = [commands if code == "0" else checked.format(commands.rstrip(), code) for commands, code, _ in blocks]
     header = "set -e -o pipefail\ntrap 'echo \"This failed: $BASH_COMMAND\"' ERR\n"
     return header + "".join(f"echo '{NEXT_BLOCK}'\n{step}" for step in steps)
 
@@ -81,13 +106,13 @@ def run_pages(pages, folder, programs=Path(sys.executable).parent):
 
     printed = with_ports(log.read_text(encoding="utf-8"), {free: port for port, free in ports.items()})
     ran = list(zip(blocks, printed.split(f"{NEXT_BLOCK}\n")[1:], strict=False))
-    assert shell.returncode == 0 and len(ran) == len(blocks), "\n".join(ran[-1]) if ran else printed
+    assert shell.returncode == 0 and len(ran) == len(blocks), f"{ran[-1][0].commands}\n{ran[-1][1]}" if ran else printed
     return ran
 
 
 def output_of(ran, command):
     """What the one block that holds this command printed."""
-    [output] = [output for block, output in ran if command in block]
+    [output] = [output for block, output in ran if command in block.commands]
     return output
 
 
@@ -96,4 +121,4 @@ if __name__ == "__main__":  # python -m tests.examples.pages PAGE...: shows the 
 
     with tempfile.TemporaryDirectory() as temporary:
         for block, output in run_pages(map(Path, sys.argv[1:]), Path(temporary) / "support-bot"):
-            print(re.sub(r"(?m)^(?=\S)", "$ ", block) + output)
+            print(re.sub(r"(?m)^(?=\S)", "$ ", block.commands) + output)
