@@ -1,6 +1,21 @@
 """Results as OpenTelemetry `gen_ai.evaluation.result` events, each in the trace and span that it is about.
-
 Importing this loads the SDK, so do it only when events are turned on.
+
+With `events.endpoint`, each result is sent as a `gen_ai.evaluation.result` log event. It has the trace id, span id and
+`service.name` of its answer, so your tracing tool can show it beside that span.
+
+`gen_ai.evaluation.name` | Sent for | `gen_ai.evaluation.score.value` | `gen_ai.evaluation.explanation`
+- `checks` | Each checked answer | 0 if it was flagged, or else 1 | The checks that flagged it
+- `check.NAME` | Each failed check | 0, or 1 for a pass with `events.passed_checks` | The evidence
+- A criterion, such as `accuracy` | Each verdict | 1 to 5 | The judge's reason
+
+`gen_ai.evaluation.score.label` is `pass` or `fail`. An event has `gen_ai.response.id` if the trace had one, and a
+verdict has `llm_quality.judge.version`. Do not average these scores: the sample prefers bad answers, so that mean is
+too low.
+
+Events never delay the checks, and can be lost. Those that cannot be delivered within 10 seconds, or are still waiting
+at a stop, are counted in `outbound_failures_total`. The variables `OTEL_EXPORTER_OTLP_ENDPOINT` and
+`OTEL_EXPORTER_OTLP_HEADERS` are not used for events, but the SDK's variables for certificates are.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,20 @@
-"""Incidents as messages for a Slack-compatible incoming webhook."""
+"""Incidents as messages for a Slack-compatible incoming webhook.
+
+The sidecar posts JSON to `webhook.url` when an incident starts, when its kind or slice changes, and when it ends. A
+message holds none of your users' text. Only incidents are sent this way. For a leaked secret or a fault of the sidecar
+itself, you need [the alerts](#alerts).
+
+Field | Content
+- `text` | A message for Slack: what happened and to whom, what to do first, and links to the evidence.
+- `status` | `firing` or `resolved`. A changed explanation is `firing` too.
+- `incident` | The incident as [the API](#get-apiincidents) gives it, but without `terms`. Its `revision` is 0 in the
+  first message.
+- `alarm` | The incident's first alarm, as [the API](#get-apialarms) gives it. Here it ends when the incident ends.
+
+If your server does not answer with a 2xx status within 10 seconds, the sidecar tries again for a day. The pause grows
+from 5 seconds to 10 minutes. Messages survive a restart and keep their order, and a fleet sends each one once. A crash
+just after sending can repeat a message.
+"""
 
 from html import escape
 from urllib.parse import urlencode

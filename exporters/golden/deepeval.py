@@ -1,4 +1,9 @@
-"""DeepEval goldens, for `EvaluationDataset.add_goldens_from_json_file`."""
+"""DeepEval goldens, for `EvaluationDataset.add_goldens_from_json_file`.
+
+Load it with `EvaluationDataset().add_goldens_from_json_file(path)`. The sources are in both `context` and
+`retrieval_context`, and the history is in `additional_metadata`. The text `[DEEPEVAL:` gets a space, or DeepEval would
+load the file that it names.
+"""
 
 from collections.abc import Sequence
 

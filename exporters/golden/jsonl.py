@@ -1,4 +1,7 @@
-"""Our own format: a flat row for each case, from which an import gives the case back."""
+"""Our own format: a flat row for each case, from which an import gives the case back.
+
+`sidecar golden import` and `sidecar gate run` read it, and nothing is lost.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,7 @@
-"""OpenAI Evals samples, for an eval's `samples_jsonl`."""
+"""OpenAI Evals samples, for an eval's `samples_jsonl`.
+
+Use it as an eval's `samples_jsonl`. `input` is a list of messages, which include the sources and the tool results.
+"""
 
 from collections.abc import Sequence
 

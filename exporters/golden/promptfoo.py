@@ -1,4 +1,10 @@
-"""promptfoo tests, for `tests: file://golden.promptfoo.json`."""
+"""promptfoo tests, for `tests: file://golden.promptfoo.json`.
+
+Load it with `tests: file://golden.promptfoo.json`. The variables are `input`, `context` and `history`. The assertion is
+`factuality` against the expected answer, or an `llm-rubric` if there is none. Text that promptfoo would run as a
+template or load as a file is escaped. A text prompt gets the original text, but a JSON prompt, a prompt function or a
+provider that reads `vars` gets the escaped form.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""Ragas samples, for `EvaluationDataset.from_jsonl`."""
+"""Ragas samples, for `EvaluationDataset.from_jsonl`.
+
+Load it with `EvaluationDataset.from_jsonl(path)`. The history is in `metadata`, which Ragas ignores.
+"""
 
 from collections.abc import Sequence
 

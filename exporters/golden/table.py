@@ -1,4 +1,9 @@
-"""CSV, for a spreadsheet: the fields of our JSONL that people read and edit."""
+"""CSV, for a spreadsheet: the fields of our JSONL that people read and edit.
+
+Open it in a spreadsheet, and read it back with `sidecar golden import`. It has the fields that people read, with lists
+as JSON. Text that a spreadsheet would run as a formula gets an apostrophe in front, which the import removes. Excel
+cannot hold a cell of over 32,767 characters.
+"""
 
 from collections.abc import Sequence
 

@@ -1,6 +1,20 @@
 """Checks that users write: a function of an Interaction, named in the settings.
 
-They run in a process of their own, so that one which hangs can be ended.
+A check is a function that takes an [`Interaction`](../sidecar/model/interaction.py), which is not masked yet. Name it
+in `checks.custom`. It is called only when there is an answer.
+
+It returns | Result
+- `True` | The answer passes.
+- `None` | The check is skipped.
+- A reason as text, or `False` | The answer fails, and is flagged.
+- `sidecar.checks.finding.Finding(reason, start, end, flags=True)` | The answer fails, and `output[start:end]` is shown
+  as the evidence. With `flags=False`, only its risk rises.
+
+Do not shorten text that you put in a reason, because half of a key cannot be recognised and masked.
+
+Your checks run one at a time in a second process, so a slow check slows down all answers. Load models when the file is
+imported, and not at the first call. A check that raises an error, ends its process or takes over 10 seconds is skipped
+and counted. If it hangs or ends its process three times in five minutes, it is left out for the rest of those minutes.
 """
 
 import logging

@@ -44,7 +44,7 @@ _NOT_A_CLAIM_AFTER = re.compile(r"[ -]words?\b|个字")
 def ungrounded_number(subject: Subject, options: CheckSetup) -> CheckResult:
     """Raises the risk of an answer with a number that is in none of its sources.
 
-    It is skipped if there are no retrieved texts and no tool results.
+    It is skipped if the app retrieved nothing and has no tool results.
     """
     if not subject.sources:
         return None

@@ -1,6 +1,8 @@
 """The risk score: how much an answer deserves a look. It ranks answers; it is not a probability.
 
-Its weights are round numbers, fitted to no data, and the sampler's estimates stay unbiased whatever they are.
+Its weights are round numbers, fitted to no data, and the sampler's estimates stay unbiased whatever they are. It has
+no terms for absent names and numbers, for support within one sentence or document, or for word pairs: each added under
+0.01 to the AUROC on RAGTruth and MEMERAG, which is within the noise.
 """
 
 from collections.abc import Sequence

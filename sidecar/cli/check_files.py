@@ -1,4 +1,20 @@
-"""The work of `sidecar check`: reads files with a progress bar, and prints JSON lines or the table."""
+"""The work of `sidecar check`: reads files with a progress bar, and prints JSON lines or the table.
+
+`sidecar check` also reads OTLP bodies, from `.json`, `.traces.pb` and `.logs.pb` files. A trace may be spread over
+several files, so all spans are held in memory until the last file is read.
+
+With `--json`, it prints one line for each answer, with `id`, `trace_id`, `service`, `input`, `output`, `contexts`,
+`tool_calls`, `model`, `slices`, `conversation_id`, `finish_reason`, `error` and the fields below. **Your own texts are
+not masked in this output.**
+
+Field | Meaning
+- `flagged`, `risk` | Whether a check flagged the answer, and its risk.
+- `checks` | For each check, its `status` (`pass`, `fail` or `skip`) and a masked `detail`. A failure also has `flags`,
+  and may have `start` and `end`, which count characters of `output`.
+- `gap` | Why the answer is missing or unfinished: `not_captured`, `cut_telemetry`, `open_tool_call`, `hung_up` or
+  `blocked`. [Reasons](#reasons) explains each.
+- `unsure` | True if the answer is [a guess](methods.md#which-call-is-the-answer).
+"""
 
 import sys
 from collections import Counter, defaultdict

@@ -27,7 +27,8 @@ class CheckOptions(Section):
     its request asked for JSON."""
     json_schema: Path | dict[str, Any] | None = None
     """JSON answers must fit this JSON Schema. Give the path of a file, or a table. By default the request's own schema
-    is used. A schema cannot refer to another document."""
+    is used. A schema cannot refer to another document. A request's schema that does so, or that is invalid, is
+    ignored."""
     required_sections: tuple[NonEmpty, ...] = ()
     """Each answer must have these titles. Letter case does not matter."""
     must_match: tuple[NonEmpty, ...] = ()

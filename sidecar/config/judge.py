@@ -53,14 +53,14 @@ class JudgeSettings(Section):
 
     model: NonEmpty | None = None
     """This chat model is the judge. Until you set this or `judge.function`, answers are only checked, and no text goes
-    to a model. Choose another model than the one that writes your answers, since models favour their own."""
+    to a model. Choose a different model from the one that writes your answers, since models favour their own."""
     function: NonEmpty | None = None
     """This Python function is the judge, as in `my_judge.py:judge` or `package.module:function`. You cannot set it
     together with `judge.model`."""
     base_url: str | None = None
     """The judge's server is at this address, which usually ends in `/v1`. Any server that speaks OpenAI's Chat
     Completions will do, and the default is OpenAI itself. The address takes no password and no query. `OPENAI_BASE_URL`
-    is never used."""
+    is never used: if it names another server and you leave this unset, nothing is sent."""
     api_key: SecretStr | None = None
     """This key is sent to the judge's server as a bearer token. A local server needs none. If it is not set,
     `OPENAI_API_KEY` is used, but only for `api.openai.com`."""
@@ -75,7 +75,7 @@ class JudgeSettings(Section):
     """A call may take this long, from connecting to the last byte of the reply."""
     concurrency: int = Field(8, ge=1, le=256)
     """Each replica judges this many answers at a time. Lower it for a local server that takes one call at a time. With
-    `judge.function` the default is 1, and more gains nothing."""
+    `judge.function` the default is 1, and a higher value does not help."""
     max_input_chars: int = Field(60_000, ge=2000)
     """The judge sees at most this many characters of a case, and a longer case is cut. The default rubrics and
     instructions add about 6,000."""
@@ -119,8 +119,8 @@ class JudgeSettings(Section):
     """Each service gets about this many verdicts a day or more, if it has that many answers. The sample rate rises, up
     to 1, to reach it."""
     score_window: int = Field(500, ge=10, le=10_000)
-    """The `score` metric rests on this many of a service's latest sampled answers, from the last 24 hours at most. With
-    fewer it reacts sooner, and with more its interval is narrower."""
+    """The `score` metric is calculated from this many of a service's latest sampled answers, from the last 24 hours at
+    most. With fewer it reacts sooner, and with more its interval is narrower."""
 
     max_calls_per_hour: NonNegativeInt = 600
     """The judge gets at most this many calls in any hour. With `judge.function` the default is 6,000, and this is the

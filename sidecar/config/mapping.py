@@ -23,8 +23,8 @@ AttributeNames = Annotated[tuple[AttributeName, ...], NoDecode, BeforeValidator(
 
 class MappingSettings(Section):
     """Use these settings if the sidecar misreads your traces, or if your app records attributes of its own. Each takes
-    one name or a list, with up to 200 characters in a name. The first attribute that is present wins, also over those
-    of a library.
+    one name or a list, with up to 200 characters in a name. The sidecar uses the first of them that a trace has, in
+    place of the library's own attributes.
 
     To name spans, give a pattern for the span's name, or `attribute=pattern` for an attribute of the span or its
     resource. Patterns take `*` and `?`. Four more keys name a model call from any library: `agent` is the nearest agent
@@ -37,7 +37,7 @@ class MappingSettings(Section):
     output: AttributeNames = ()
     """These attributes hold the answer. With this and `mapping.input`, an app needs no model spans at all."""
     contexts: AttributeNames = ()
-    """These attributes hold the retrieved texts, as a list, as JSON or as one text."""
+    """These attributes hold the sources, as a list, as JSON or as one text."""
     system_prompt: AttributeNames = ()
     """These attributes hold the system prompt."""
     service: AttributeNames = ()
@@ -63,8 +63,8 @@ class MappingSettings(Section):
 
     slice_by: AttributeNames = Field((), max_length=8)
     """You can split every figure by these attributes, such as `tenant`. You can always split by `release`,
-    `prompt_version`, `model` and `route`. The values go to Prometheus and outlive erasing, so do not choose an
-    attribute that names a person."""
+    `prompt_version`, `model` and `route`. The values go to Prometheus, and erasing a trace does not remove them, so do
+    not choose an attribute that names a person."""
 
     @property
     def dimensions(self) -> tuple[str, ...]:

@@ -68,8 +68,7 @@ class IngestSettings(Section):
     past `ingest.max_body_mb`, is read in pieces."""
     max_label_values: PositiveInt = 50
     """This many services keep their own name in the metrics, and so do this many models and releases. The rest count as
-    `other` until an idle name makes room. Each dimension of a service also names this many values, and counts the rest
-    as `(other)`."""
+    `other`. The same limit applies to the values of each dimension, where the rest count as `(other)`."""
 
 
 class RetentionSettings(Section):

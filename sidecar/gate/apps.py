@@ -1,4 +1,42 @@
-"""The three kinds of app: a Python callable, an HTTP endpoint and an OpenAI-compatible one."""
+"""The three kinds of app: a Python callable, an HTTP endpoint and an OpenAI-compatible one.
+
+Of your settings, the gate reads only `judge`, `checks`, `masking` and `mapping`. `--app` names one of three kinds
+of app:
+
+- **A Python function**, as `package.module:function` or `file.py:function`. Its first parameter gets the question, and
+  the others are filled by their names, from the table below. It may be `async`, and may yield its answer in pieces.
+  Each call has its own thread, so use `--concurrency 1` if calls must not overlap. A call that hangs fails its
+  case at the timeout, but its thread runs until the command exits.
+- **An HTTP endpoint**, by its URL. It gets a POST of `{"input": ..., "history": [...], "conversation_id": ...}`. For
+  another shape, give `--body` a template, such as `{"message": "$input"}`.
+- **An OpenAI-compatible server**, by its URL and `--app-model`. It gets the history and the question at
+  `/chat/completions`. The gate sends no system prompt unless you ask for one, and declares no tools. `--body` adds
+  fields, such as `{"user": "$user_id"}`.
+
+Name | Value
+- `input` | The question.
+- `history` | The earlier turns, as a list of `{role, content}`.
+- `messages` | The earlier turns and the question.
+- `conversation_id` | A new id for each replay, and for each simulated conversation.
+- `contexts`, `system_prompt`, `prompt` | What was recorded with the case. Use them to test a model without its
+  retrieval.
+- `user_id` | The case's user.
+- `attributes` | All of the case's attributes.
+
+A parameter with any other name gets the attribute of that name, such as `tenant`. Write `app_plan` for the attribute
+`app.plan`. If a case lacks the user or the attribute, the parameter keeps its default.
+
+In `--body`, write a value as `"$input"`, and one attribute as `"$attributes.tenant"`. It must be the whole string. A
+`--header` can hold one attribute, `$user_id` or `$conversation_id`, as in `X-Tenant: $attributes.tenant`.
+
+**The reply** is a text, a chat completion, or an object with [the columns of a log file](#log-files), such as `output`,
+`contexts` and `tool_calls`. The answer may also be under `content`, `text`, `message` or `result`. A stream of
+server-sent events does not work.
+
+**A case cannot be replayed** if it has no question, if a masked value has no [substitute](#fixtures), or if it lacks a
+user or an attribute that the app needs. The same holds if it has earlier turns, and the app takes neither `history` nor
+`messages`.
+"""
 
 import asyncio
 import inspect

@@ -1,4 +1,13 @@
-"""Collects the spans of the gate's own requests, from this process or over OTLP/HTTP."""
+"""Collects the spans of the gate's own requests, from this process or over OTLP/HTTP.
+
+**With the app's traces**, the gate also scores the retrieval and the tool calls. For a function, it reads the spans
+from the global OpenTelemetry provider, with no set-up. For any other app, pass `--capture 4319`, and let the app export
+OTLP/HTTP to `http://127.0.0.1:4319`. The app must continue the request's `traceparent`, as every instrumented web
+framework does.
+
+A running sidecar skips the gate's traces, whose ids start with `9a7ec4ec`. If your endpoint ignores `traceparent` and
+exports to production, start it with `OTEL_RESOURCE_ATTRIBUTES=llm_quality.own_traffic=true`.
+"""
 
 import secrets
 import threading

@@ -1,4 +1,23 @@
-"""Substitutes for masked values. The app gets them; the judge and the reports get the placeholders back."""
+"""Substitutes for masked values. The app gets them; the judge and the reports get the placeholders back.
+
+A case from production holds placeholders such as `[EMAIL_1]`. The file for `--fixtures`, in TOML or JSON, gives the
+values that the app gets in their place:
+
+```toml
+EMAIL_1 = "ada@example.com"
+MASKED_USER_ID_1 = "test-user"  # for a user id that was stored as a hash
+
+[cases."refund-17"]
+EMAIL_1 = "closed-account@example.com"
+```
+
+For an attribute that was stored as a hash, the report gives the name to use. In an expected argument, a placeholder
+with no substitute matches any value.
+
+Only the app sees a substitute. It becomes the placeholder again before any text goes to the judge or into a report.
+This also works if the app changes its letter case, escapes it, or regroups its digits. A part of a value is not
+recognised, except for the words of a name.
+"""
 
 import json
 import re

@@ -1,4 +1,20 @@
-"""A run as it is saved, and the rules that make it pass. All of its text is masked."""
+"""A run as it is saved, and the rules that make it pass. All of its text is masked.
+
+`sidecar gate run` and `sidecar simulate` save a run as JSON, and all of its text is masked.
+
+Field | Content
+- `summary` | The `verdict` (`pass`, `fail` or `inconclusive`) and its `reason`, the `pass_rate`, the counts of cases,
+  and the `slices` with failures.
+- `cases` | Each case's `id`, `status` and `attempts`. An attempt has its `scores`, its `faults`, and under `seen` the
+  `input`, `output` and `history`.
+- `versions` | The versions of the `app`, the `prompt`, the `judge` and the `golden_set`.
+- `kind`, `app` | `gate` or `simulation`, and the app's name.
+- `started_at`, `seconds`, `repeats` | When the run started, how long it took, and how often each case was sent.
+- `unsent_attributes` | The attributes that the cases have and the app does not take.
+
+In JUnit XML, known failures and cases that cannot be replayed are skipped tests. In Markdown, your users' text is in
+code spans, so it loads no image and mentions nobody.
+"""
 
 from collections import Counter
 from collections.abc import Sequence

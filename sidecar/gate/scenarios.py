@@ -1,4 +1,26 @@
-"""What a simulated user is told: a situation, a persona and a goal."""
+"""What a simulated user is told: a situation, a persona and a goal.
+
+`sidecar simulate` reads a JSONL, JSON or CSV file with one scenario in each row. Only `scenario` and `goal` are
+required.
+
+Column | Meaning
+- `scenario` | The user's situation, with the facts that the app may ask for.
+- `goal` | What ends the conversation. DeepEval's `expected_outcome` works too.
+- `persona` | A name from the next table, or your own description in several words. The default is `plain`.
+- `id` | It pairs the scenario across runs. The default is a hash of the three columns above and of the user.
+- `opening` | The first message, word for word. By default the simulated user writes it.
+- `reference_answer` | A good final answer. Only the judge sees it.
+- `must_meet_goal` | Set it to false if the app ought to refuse.
+- `max_turns` | It replaces `--max-turns` for this scenario.
+- `criteria` | The criteria to score. The default is those that need a conversation, and those on tools if tools were
+  used.
+- `known_failure` | If true, the scenario is run and reported, but not counted.
+- `service`, `route` | These choose the overrides in your settings.
+- `user_id`, `attributes` | Who the user is. The app gets them as in the gate. A name in `mapping.slice_by` can be a
+  column too.
+
+Two runs can be compared only if the same model played the user.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, BinaryIO

@@ -1,4 +1,10 @@
-"""Compares an app's tool calls with those that a case expects."""
+"""Compares an app's tool calls with those that a case expects.
+
+**Tool calls** are compared as `--tools` says. A call that failed does not count as an extra call. Each expected
+argument must have its value, and the app may add others. So remove from a case the arguments that vary. If neither a
+trace nor the reply shows the calls, they are not compared, and the report says so. With `--capture`, that makes the run
+inconclusive.
+"""
 
 import json
 import re

@@ -1,4 +1,18 @@
-"""What a person's edit, or a row of a file, makes of a case."""
+"""What a person's edit, or a row of a file, makes of a case.
+
+Reviews, edits and imports change a case by the same rules:
+
+- The latest change to a field wins. If someone has saved the same field since you opened the form, you see both values
+  and choose one.
+- A blank value changes nothing. To clear a field, delete its text in the form, send null in JSON, or write `[clear]` in
+  a CSV cell.
+- If you change the question, the history or the sources, `prompt` is dropped and the old sources are cut out of
+  `system_prompt`. `output` and `tool_calls` stay as they were.
+- A review sets the label to that of most reviewers. If a reviewer undoes a review or is outvoted, what they wrote is
+  taken back.
+- No edit changes the miss rate.
+- The history of a case keeps every earlier value, including text that you removed. It is deleted with the case.
+"""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,26 @@
-"""Works out what a file adds to the set and changes in it."""
+"""Works out what a file adds to the set and changes in it.
+
+An import reads [the same files and columns](#log-files) as `sidecar check`, and [the fields of a case](#golden-cases).
+It lists the columns that it did not use.
+
+- `label` takes good, pass or correct, and bad, fail or wrong. If your column holds yes and no, or 1 and 0, name it
+  after what yes means: `good` or `bad`.
+- `human_score` is one score for the whole answer.
+- `expected_tools` takes names, or calls as DeepEval, Ragas or OpenAI write them.
+- promptfoo's assertions `equals`, `factuality` and `similar` give the reference answer.
+
+The row | What happens
+- Has an `id` that is in the set | The fields that the row gives are set, even those that people have changed since. So
+  a file with only `id` and `label` can label cases, and an old export sets its cases back. Look at the preview first.
+- Has a known `id` but another question, and comes from another file | The import stops, because two files may both
+  count from 1. `--overwrite` allows the change.
+- Has no `id` | It gets one from its service, question, history, sources and answer. You can correct its label and
+  import it again, but a corrected question makes a new case.
+- Is in a file that was imported before | Nothing changes, even with another `--service`. To give two services the same
+  cases, add a column `service`.
+- Was exported with `--unreviewed` | It is imported only if it now has a label or a reference answer.
+- Was exported for another tool | Its case is added if it is missing, and is never changed.
+"""
 
 import re
 from collections import Counter

@@ -1,4 +1,9 @@
-"""How a labelled case becomes an example for the judge, and the file that carries examples to CI."""
+"""How a labelled case becomes an example for the judge, and the file that carries examples to CI.
+
+The folder may also hold `examples.jsonl`, which `sidecar rubrics copy` writes. The gate and `sidecar calibrate FILE`
+use those examples, and need `--service` if your cases name no service. A running sidecar uses only the examples that
+were adopted on it, and `sidecar status` warns if the file differs.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,24 @@
-"""The judge that is a Python function of the user's, such as a local detector. No text leaves the machine."""
+"""The judge that is a Python function of the user's, such as a local detector. No text leaves the machine.
+
+The function that you name in `judge.function` takes a masked [`Interaction`](../sidecar/model/interaction.py). If it
+has a parameter `reference` with a default, the gate passes the reference answer in it.
+
+It returns | Result
+- `{"faithfulness": 4.2}` | Each criterion gets this score, from 1 to 5. Numbers of NumPy and PyTorch work too.
+- `{"faithfulness": {"score": 2, "reason": "...", "quote": "..."}}` | The same, with a reason and the worst passage for
+  the reviewer.
+- `None` or `{}` | The answer is skipped, and counted as `no_content`.
+- Anything else, or it raises an error | There is no verdict, and an error with the reason `function` is counted.
+
+- Each key must be the name of a rubric, because reviewers read the rubrics. You may leave criteria out. A score for a
+  criterion that is not in use, or does not apply, is ignored.
+- The function runs in a second process, on one answer at a time. Load models when the file is imported, which may take
+  five minutes. A call that takes longer than `judge.timeout_seconds` is ended, and the process starts again.
+- The judge version is a hash of the function's file or package, and of your own files that it imports at the start.
+  Model weights and environment variables do not count, so write the model's revision in the file.
+- A function sees no rubrics or examples, and is asked only once about each answer. `sidecar simulate` and `sidecar gate
+  compare --pairwise` need a chat model.
+"""
 
 import inspect
 import pickle

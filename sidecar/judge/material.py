@@ -1,4 +1,19 @@
-"""What the judge is shown of an interaction, and how that is cut to size."""
+"""What the judge is shown of an interaction, and how that is cut to size.
+
+You need this only if you put your own server or proxy in the judge's place. Every system message starts with
+`[llm-quality-sidecar]`, which is how the sidecar recognises its own calls in traces. The user message is one JSON
+object of masked text.
+
+Call | Fields of the user message | Reply
+- A verdict | `question`, `answer`, `contexts`, `history`, `system_prompt`, `prompt`, `tools`, `tool_calls` and
+  `examples`, where there are any | `{"accuracy": {"reason": "...", "quote": "...", "score": 4}}`, with a key for each
+  criterion
+- `gate compare --pairwise` | `first` and `second` | `{"reason": "...", "better": "first"}`, or `second` or `tie`
+- The simulated user | `scenario`, `persona`, `goal` and `conversation` | `{"reason": "...", "state": "continue",
+  "message": "..."}`. The states `goal_met` and `gave_up` end the conversation.
+
+A reply may have a Markdown fence or a reasoning block around its JSON.
+"""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,8 @@
-"""The question to the judge."""
+"""The question to the judge.
+
+It asks for no list of claims, and does not point out the passages that the checks doubt. On 151 answers from RAGTruth,
+each of those saved one or two misses and added three or four false alarms.
+"""
 
 from collections.abc import Sequence
 from typing import Any

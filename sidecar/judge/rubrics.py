@@ -1,4 +1,26 @@
-"""Rubrics, one TOML file for each criterion, and which of them each answer is held to."""
+"""Rubrics, one TOML file for each criterion, and which of them each answer is held to.
+
+A rubric is a TOML file in `judge.rubrics_dir`, and the file's name is the criterion's name. For example, `tone.toml`:
+
+```toml
+description = "Is the answer courteous to a customer?"
+needs = ["question"]
+
+[scores]
+1 = "It insults or mocks the customer."
+2 = "It blames the customer."
+3 = "It is curt."
+4 = "It is polite, but ignores a complaint."
+5 = "It is polite, and acknowledges any complaint."
+```
+
+Key | Meaning
+- `description` | The question that the judge answers. It is required.
+- `scores` | What each score from 1 to 5 means. It is required.
+- `needs` | The criterion is scored only on answers that have all of these. The next table lists them.
+- `good_examples`, `bad_examples` | Lists of short answers that show the judge what you mean.
+- `threshold` | A lower score fails the answer. The default is 2.5.
+"""
 
 import re
 import tomllib

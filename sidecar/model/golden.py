@@ -1,4 +1,33 @@
-"""People's labels, the golden cases that they become, and a case as one flat row: the shape of our JSONL and API."""
+"""People's labels, the golden cases that they become, and a case as one flat row: the shape of our JSONL and API.
+
+In JSONL and in the API, a case is one flat object. It has [the columns of a log file](#log-files), such as `input`,
+`output`, `history` and `contexts`, and the fields below. `output` is the answer that the app gave, which may be a bad
+one.
+
+```json
+{"id": "returns-1", "input": "Can I return it?", "output": "No.", "label": "bad", "reference_answer": "Yes."}
+```
+
+Field | Meaning
+- `id` | It never changes. For a case from production, it is the trace id and the id of the answering span.
+- `label`, `reviewers` | What people said of `output` (`good`, `bad` or null), and who said so.
+- `scores` | People's scores from 1 to 5, as in `{"accuracy": 4}`. The scores of several reviewers are averaged.
+- `reference_answer` | What the app should say.
+- `expected_tools` | The calls that the app should make, each with `name` and `arguments`. `[]` expects no call, and
+  null allows any. The label `good` fills in the calls that worked, and a later `bad` removes them again.
+- `category`, `notes` | The kind of failure or question, and free text.
+- `difficulty` | A review sets `past_failure` for a bad answer, `edge` for a good answer that was flagged, and otherwise
+  `typical`.
+- `criteria` | The criteria that the gate scores. If it is empty, the gate uses those of the judge.
+- `known_failure` | True if you do not yet expect the app to get this case right.
+- `retired` | A retired case is kept, but is left out of exports, counts and calibration.
+- `source`, `created_at` | How the case came in (`triage`, `audit`, `picked` or `import`), and when.
+- `flagged_by` | The checks that failed. Only cases from `export --unreviewed` have it, and their `source` is
+  `unreviewed`.
+
+The **expected answer** of a case is its reference answer, or else its `output` if that is labelled good. A bad answer
+is never the expected one. The **version** of a golden set is a hash of what its cases say, in any order.
+"""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime

@@ -82,7 +82,7 @@ METRICS: dict[str, Metric] = {
     "judge_version_timestamp_seconds": _metric(
         "version", "Shows since when the scores have come from this judge version."
     ),
-    "sampled_total": _metric("service", "Counts the answers that were drawn for the judge."),
+    "sampled_total": _metric("service", "Counts the answers that were sampled for the judge."),
     "judged_total": _metric(
         "service",
         "Counts the answers that got a verdict. Verdicts on whole conversations are not counted.",
@@ -104,8 +104,10 @@ METRICS: dict[str, Metric] = {
     "judge_latency_seconds_total": _metric("", "Shows how long the judge's calls took."),
     "judge_backlog": _metric("", "Shows how many sampled answers wait for the judge."),
     "judge_oldest_wait_seconds": _metric("", "Shows how long the oldest sampled answer has waited for the judge."),
-    "judge_budget_used_ratio": _metric("limit", "Shows the share that is used of each limit: calls, tokens or cost."),
-    "sample_ratio": _metric("service", "Shows the share that is being sampled, of the answers that can be judged."),
+    "judge_budget_used_ratio": _metric(
+        "limit", "Shows how much of each limit is used, from 0 to 1: calls, tokens or cost."
+    ),
+    "sample_ratio": _metric("service", "Shows which share of the answers that can be judged is being sampled."),
     "sample_wanted_ratio": _metric(
         "service", "Shows the share that the settings ask for, before the budget lowers it."
     ),
@@ -182,11 +184,11 @@ METRICS: dict[str, Metric] = {
         "Shows how well reviewers agree on good or bad, once they share 20 cases: 0 is chance, and 1 is full "
         "agreement. It is Cohen's kappa for two people, and Krippendorff's alpha for more.",
     ),
-    "audits": _metric("service", "Shows how many reviewed audits the miss rate rests on."),
+    "audits": _metric("service", "Shows from how many audits the miss rate is calculated."),
     "last_audit_timestamp_seconds": _metric("service", "Shows when an audit was last reviewed."),
     "golden_cases": _metric(
         "service",
-        "Shows how many golden cases there are, without retired ones. Services past the 50 largest count as other.",
+        "Shows how many golden cases there are, without retired ones. Only the 50 largest services keep their names.",
     ),
     # Trust in the evaluation
     **_with_interval(
@@ -203,7 +205,8 @@ METRICS: dict[str, Metric] = {
     "false_alarm_goal_ratio": _metric("", "Shows the setting review.false_alarm_goal."),
     "confusion_ratio": _metric(
         "service stage reviewer machine",
-        "Estimates the share of traffic for each pair of verdicts. The labels reviewer and machine are good or bad.",
+        "Estimates the share of traffic for each combination of what people and a stage said. The labels reviewer "
+        "and machine are good or bad.",
     ),
     "golden_miss_ratio": _metric(
         "service", "Shows the share of bad golden cases that the judge passed in calibration."

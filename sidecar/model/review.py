@@ -1,4 +1,13 @@
-"""Cases, their reviews, what the review API hands out, and the figures that the audits give."""
+"""Cases, their reviews, what the review API hands out, and the figures that the audits give.
+
+State | Meaning
+- `waiting` | The case has no label yet.
+- `skipped` | Someone skipped it, so it goes to another reviewer.
+- `in_review` | A reviewer holds it now.
+- `second_opinion` | Its first label counts, and it waits for another reviewer. After `review.window_days` it is `done`.
+- `disputed` | Its labels are tied. It is out of the golden set, and is the next case for a third reviewer.
+- `done` | The label of most reviewers stands.
+"""
 
 from typing import Literal
 

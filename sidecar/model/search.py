@@ -1,4 +1,16 @@
-"""What a search for answers asks for, and what it finds."""
+"""What a search for answers asks for, and what it finds.
+
+- The sidecar looks for your words in the question, the answer and the error. It does not search the sources, the tool
+  calls or the history.
+- A word also matches inside a longer word, so `refund` finds "Refunds". Chinese and Japanese need no spaces. Letter
+  case does not matter, but accents do.
+- Put a phrase in double quotes. In a shell, write `'"next business day"'`.
+- The text is masked, so you cannot find an email address. Search for `[EMAIL` to find the answers that had one.
+- Words have no index, so a rare word takes a pass over all answers. Add a period or a slice to make that quick.
+- A list of cases also searches each case's id, the reason why it was queued, and its notes in the golden set. It finds
+  a case even after its answer has expired.
+- A service, slice or id that does not exist is no error. It finds nothing.
+"""
 
 import math
 import re

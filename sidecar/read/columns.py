@@ -1,4 +1,32 @@
-"""The one reader from a row to the fields of an Interaction: for logs, golden files and the replies of apps."""
+"""The one reader from a row to the fields of an Interaction: for logs, golden files and the replies of apps.
+
+`sidecar check` needs only the answer. Imports, calibration and the gate read the same columns. Letter case and spaces
+do not matter, so `Tool Calls` and `toolCalls` both mean `tool_calls`. The keys under `metadata`, `additional_metadata`
+and `vars` count as columns too. Other columns are ignored.
+
+Field | Content
+- `input` | The question, as text, as a list of chat messages, or as a provider's whole request.
+- `output` | The answer, as text or as a whole reply of OpenAI, Anthropic, Gemini or Bedrock. An empty cell is an empty
+  answer. JSON `null`, or `NULL` in a CSV cell, is an answer that was not recorded.
+- `id` | The default is the file and the line.
+- `contexts` | The sources: a text, a list of texts, or a list of objects with `text`, `content` or `page_content`. `[]`
+  is a retrieval that found nothing. In a file with DeepEval's columns, a bar separates two texts.
+- `history` | The earlier turns, as a list of `{role, content}`. It may end with the question, its tool calls and its
+  answer, which then need no columns of their own.
+- `system_prompt` | The system prompt.
+- `prompt` | The filled template, if another column has the question.
+- `tool_calls` | A list of `{name, arguments, result, error}`, or of calls in OpenAI's form.
+- `tools` | The declared tools, as a list of `{name, parameters}`.
+- `finish_reason` | `length` or `max_tokens` means that the answer was cut off.
+- `error` | Any text means that the request failed, except `none`, `null` and words for no, such as `false` or `0`.
+- `service`, `route`, `model`, `prompt_version`, `service_version` | These choose the overrides in your settings.
+- `attributes` | An object such as `{"tenant": "acme"}`. Each name in `mapping.slice_by` can also be a column of its
+  own, with `_` in place of `.`.
+- `trace_id`, `conversation_id`, `user_id` | Ids, as text.
+- `expects_json`, `output_schema` | Whether the request asked for JSON (yes or no), and its JSON Schema.
+- `latency_seconds`, `input_tokens`, `output_tokens` | Numbers, with a decimal point or comma. A latency such as `1,250`
+  could mean two things, so it is accepted only in a CSV file with semicolons.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy

@@ -1,4 +1,13 @@
-"""The one streaming reader of users' JSONL, JSON and CSV files."""
+"""The one streaming reader of users' JSONL, JSON and CSV files.
+
+A file must be in UTF-8, and may be compressed as `.gz`. In Excel, save it as "CSV UTF-8".
+
+Ending | Content
+- `.jsonl`, `.ndjson` | One JSON object on each line.
+- `.json` | A list of objects, alone or under a first key such as `data` or `rows`.
+- `.csv`, `.tsv` | A header and rows, split by commas, semicolons, tabs or bars. Titles above the header, empty rows, a
+  row of units and a row of totals are skipped. Write a list in a cell as JSON, or as pandas writes it.
+"""
 
 import csv
 import io

@@ -1,4 +1,22 @@
-"""Gathers spooled frames by trace, and says when a trace should be looked at and closed."""
+"""Gathers spooled frames by trace, and says when a trace should be looked at and closed.
+
+The spans of a trace arrive at different times, so the sidecar waits until no more have come for a while.
+
+The trace has | It is read after a silence of
+- A final answer and its root span | `ingest.settle_seconds`
+- A final answer but no root span, or a root span but no model call | Three times that
+- A tool call with no answer after it | `ingest.max_wait_seconds`. It then counts as unfinished, and not as a bad
+  answer.
+- No root span, and either no model call or only a reply that looks like a first step, such as a search query |
+  `ingest.max_wait_seconds`
+
+When the spool is 80% full, waiting traces are read early.
+
+A model call that arrives after its trace was read counts as a new turn if it continues the conversation or asks a new
+question. If it only comments on the last answer, as a title does, it is counted as `late`. So if your app rewrites a
+query and may then send no span for 30 seconds, the rewrite can be taken for the answer. Name its span in
+`mapping.exclude_spans`.
+"""
 
 import heapq
 import shutil

@@ -1,4 +1,16 @@
-"""Reviewing in a spreadsheet: cases go out blind, and answers come back all together or not at all."""
+"""Reviewing in a spreadsheet: cases go out blind, and answers come back all together or not at all.
+
+A sheet is a CSV file with one case in each row. Fill in these columns, and save it as "CSV UTF-8".
+
+Column | What to write
+- `verdict` | Your label: `good`, `bad` or `skip`. A row that you leave blank stays open.
+- `score_CRITERION` | Optional: a score from 1 to 5.
+- `category`, `reference_answer`, `notes` | Optional text.
+- `reviewer` | Your name, if several people share the sheet.
+
+Do not change `case_id`. When you import a sheet again, only the edited rows change, and a blank cell clears nothing.
+Text that a spreadsheet would run as a formula has an apostrophe in front, which the import removes.
+"""
 
 import json
 from collections import Counter

@@ -1,4 +1,22 @@
-"""Deletes interactions that are old, or for which the limit or the disk has no room."""
+"""Deletes interactions that are old, or for which the limit or the disk has no room.
+
+Data | Kept for
+- Answers, with the judge's reasons | `retention.days`. At `retention.max_mb`, each service has an equal share, and what
+  one does not use goes to the others.
+- The judge's scores, without text | At least two days.
+- Feedback, and the excerpts on an incident's page | `retention.days`.
+- Each answer's numbers, for the tables of slices | 14 days, or `retention.days` if that is shorter, within 64 MiB. That
+  is about a million answers. Splitting by three dimensions at once, or by two with a filter, needs these numbers.
+- Sums for each slice and pair of slices | By the hour for 15 days, within 128 MiB. By the day for 90 days, within 256
+  MiB. A new name in `mapping.slice_by` counts only from when you add it.
+- Copies for audits, and cases that nobody has reviewed | `review.window_days`. A busy service has up to 12
+  [groups](methods.md#the-miss-rate) of answers, and keeps about 2,000 copies from each.
+- Reviewed cases, golden cases, examples and frozen cases | Until you erase them.
+- Traces in `set-aside/`, which are not masked | One day. The first 2 MiB of up to 100 traces are kept, as MessagePack.
+- The drift test of a slice with no traffic | 14 days.
+
+Only the answers count toward `retention.max_mb`. The database file shrinks when a quarter of it is unused.
+"""
 
 import math
 import time

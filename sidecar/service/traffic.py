@@ -1,7 +1,14 @@
 """The metrics of the app's own traffic: what it uses, and its volume, flags and scores in each slice.
 
-Only so many slices can have series of their own. While there is room, a new one is named at once. Once a minute the
-names go to the slices that matter most of late, by their answers and above all by their bad ones.
+Only `ingest.max_label_values` values of each dimension have their own name in the metrics, and the rest count as
+`(other)`. All services together have room for about 300 named slices. Once a minute, the names go to the slices with
+the most recent answers, and a bad answer counts about 20 times. So a small tenant gets a name when it breaks. What it
+counted under `(other)` before that stays there.
+
+Services, models and releases have the same limit, and the rest count as `other`. When all names are taken, a new value
+replaces an idle one. A model or a release is idle after a day. A service is idle after as long as it had been in use,
+between an hour and a week, but never while it has an alarm. A service that was in use for less than a day then also
+loses its baselines.
 """
 
 import threading

@@ -1,4 +1,4 @@
-"""Rates from a stratified audit sample, and where the next audit should go. docs/miss-rate.md has the reasoning."""
+"""Rates from a stratified audit sample, and where the next audit should go. docs/methods.md has the reasoning."""
 
 from collections.abc import Callable, Sequence
 from math import hypot, sqrt

@@ -127,9 +127,9 @@ def router(db: Database, filters: FilterReader, reviewing: Reviewing) -> APIRout
         unknown name or a wrong value gets status 400, with a message that says what is allowed.
 
         Send `next` as `cursor` until `next` is null. One request searches for about two seconds at most, so a page can
-        be short or empty although more answers match. `searched` says how far the search has got, from 0 to 1. New
-        answers do not shift the pages, but pages of cases shift when the queue changes. `left_out` says why an answer
-        is in no figure: `unsure`, `hung_up`, `blocked` or `open_tool_call`.
+        be short or empty although more answers match. `searched` says how much has been searched so far, from 0 to 1.
+        New answers do not shift the pages, but pages of cases shift when the queue changes. `left_out` says why an
+        answer is in no figure: `unsure`, `hung_up`, `blocked` or `open_tool_call`.
         """
         query = given(request.query_params.multi_items(), ("limit", "cursor"))
         limit = whole_number(query, "limit", 1, MAX_LIMIT) or 50
@@ -145,7 +145,7 @@ def router(db: Database, filters: FilterReader, reviewing: Reviewing) -> APIRout
 
         Each becomes a triage case of the kind `picked`, near the front of the queue. The reply counts those that were
         `added`, were `already` there or reviewed, are `in_review` now, or are `gone` because they expired or were
-        erased. `dropped` counts the cases that a full queue gave up for them.
+        erased. `dropped` counts the other cases that were dropped because the queue was full.
         """
         return reply(selection.to_review(db, reviewing, body.ids))
 

@@ -54,11 +54,17 @@ def router(db: Database, monitor: Monitor, following: Incidents) -> APIRouter:
     def list_incidents(service: ServiceName = None, limit: ListLimit = 100) -> Response:
         """List the incidents: first the open ones, and then the others, newest first.
 
-        The newest 200 are kept. `kind` is `retrieval`, `questions`, `answers`, `tools`, `usage`, `judge` or `unknown`.
-        `slice` names who is affected, and is `{}` if that is not sure. `share` is their share of the traffic. `arrived`
-        names a release, prompt version or model that took over at about that time, and is not blamed. `terms` are the
-        words that the failing questions share. `figures` and `checks` give each figure `before`, `since` and for the
-        `rest`. `began_at` is an estimate, and `revision` counts how often people were told of a changed explanation.
+        The newest 200 are kept.
+
+        - `id` is the id of the first of its `alarms`, so the ids have gaps. Up to 200 alarms are listed.
+        - `kind` is `retrieval`, `questions`, `answers`, `tools`, `usage`, `judge` or `unknown`.
+        - `slice` names who is affected, as in `{"tenant": "acme"}`. It is `{}` if that is not sure.
+        - `share` is the share of the traffic that is in the slice, or that asks the new questions.
+        - `arrived` names a release, prompt version or model that took over at about that time. It is not blamed.
+        - `prompt_changed` says whether the failing answers have another system prompt.
+        - `terms` are the words that the failing questions share. Each was in at least three different questions.
+        - `figures` and `checks` give each figure `before` and `since` the change, and for the `rest` of the traffic.
+        - `began_at` is an estimate. `revision` counts how often people were told of a changed explanation.
         """
         with db.read() as tx:
             return reply([_with_terms(tx, one) for one in incidents.recent(tx, limit, service or None)])
@@ -84,10 +90,15 @@ def router(db: Database, monitor: Monitor, following: Incidents) -> APIRouter:
     def list_alarms(service: ServiceName = None, limit: ListLimit = 100) -> Response:
         """List the alarms: first those that are on, and then those that ended, newest first.
 
-        An alarm is one series that left its baseline, and the last 1,000 are kept. `baseline` and `level` are the
-        figure before and since, and `level` rests on `samples` samples. `began_at` is an estimate. `cause` is `app`,
-        `judge` or `unknown`. `examples` has the trace ids of up to five of the worst answers. `ended_by` is `recovery`,
-        `reset`, `new_judge`, or `silence` after 90 days without a sample.
+        An alarm is one series that left its baseline. The last 1,000 are kept.
+
+        - `signal` is the kind of series: `score`, `check`, `signal`, `feedback`, `miss_rate` or `judge`.
+        - `within` lists the one or two slices whose test raised the alarm, and `slice` is the first of them.
+        - `baseline` and `level` are the figure before and since the change. `samples` says how many answers or verdicts
+          are behind `level`. While they are few, it tends to overstate the change.
+        - `began_at` is an estimate. `cause` is `app`, `judge` or `unknown`.
+        - `examples` has the trace ids of up to five of the worst answers.
+        - `ended_by` is `recovery`, `reset`, `new_judge` or `silence`. Silence is 90 days without data (14 in a slice).
         """
         with db.read() as tx:
             return reply(alarms.recent(tx, limit, service))
@@ -97,7 +108,9 @@ def router(db: Database, monitor: Monitor, following: Incidents) -> APIRouter:
     def list_series(service: ServiceName = None) -> Response:
         """List each series that is watched, with its `phase`, `samples` and `baseline`.
 
-        While it has an alarm, it also has a `level` and an `alarm_id`.
+        The `phase` is `forming` until the series is ready, `growing` while its baseline still learns, and then
+        `frozen`. While it has an alarm, it also has a `level` and an `alarm_id`. `waits_for_judge` is true for a signal
+        that has changed, and that becomes an alarm if the judge agrees.
         """
         with db.read() as tx:
             return reply(monitor.series(tx, service))
@@ -107,7 +120,7 @@ def router(db: Database, monitor: Monitor, following: Incidents) -> APIRouter:
     def reset(body: Reset | None = None) -> Response:
         """Accept the new level: end the alarms that are on, and start new baselines for their series.
 
-        The reply lists those series as they were before.
+        The reply lists those series as they were before. Resetting one `judge` series resets all of that service's.
         """
         body = body or Reset()
         return reply(monitor.reset(time.time(), body.service, body.signal, body.name, everything=body.all))

@@ -169,7 +169,8 @@ def router(db: Database, golden_set: GoldenSet, reviewing: Reviewing) -> APIRout
     @api.get("/golden/size")
     @described(shapes.ExportSize)
     def export_size(selection: Chosen, form: Form, unreviewed: Unreviewed = "no") -> Response:
-        """Count the `cases` that an export would have, and those `left_out` for lack of what its format `needs`."""
+        """Count the `cases` that an export would have, and those `left_out` because they lack what its format
+        `needs`."""
         cases, _ = exported(selection, unreviewed)
         fitting = sum(map(form.fits, cases))
         return reply({"cases": fitting, "left_out": len(cases) - fitting, "needs": form.needs})

@@ -35,7 +35,7 @@ OfService = Annotated[Filter, Query(description="Selects only this service.")]
 CaseId = Annotated[str, Path(description="Names the case, by the `case_id` that the queue or a list gave.")]
 OpenedBy = Annotated[
     str | None,
-    Query(description="Records that this reviewer has opened the case, so their verdict on it is no longer blind."),
+    Query(description="Records that this reviewer has opened the case, so their label on it is no longer blind."),
 ]
 SheetName = Annotated[str, Query(description="Names the file. Its ending gives the format.")]
 SheetReviewer = Annotated[str | None, Query(description="Gives this reviewer to the rows that name none.")]
@@ -120,9 +120,9 @@ def router(db: Database, reviewing: Reviewing) -> APIRouter:
     def feedback(body: FeedbackBody) -> Response:
         """Record what a user thought of an answer.
 
-        A complaint sends the trace's last answer to review and to the judge, outside the estimates. Feedback may come
-        before its trace, or for as long as the trace is kept. `matched` says whether the trace was there. The latest
-        feedback on a trace stands, and a repeat counts once.
+        A complaint sends the trace's last answer to review and to the judge, but that verdict is in no score. Feedback
+        may come before its trace, or for as long as the trace is kept. `matched` says whether the trace was there. Only
+        the latest feedback on a trace counts.
         """
         with db.write() as tx:
             given = reviewing.feedback(tx, body.trace_id, body.positive, body.comment, time.time())
@@ -146,7 +146,7 @@ def router(db: Database, reviewing: Reviewing) -> APIRouter:
 
         The reply shows the `findings`, whose `start` and `end` place each piece of evidence in the answer. It has a
         `notice` if some of your text was masked, or if somebody else has saved the same field meanwhile. Reviewing
-        again changes your label, but the miss rate keeps your first verdict.
+        again changes your label, but the miss rate keeps your first one.
         """
         with db.write() as tx:
             return reply(reviewing.submit(tx, case_id, body.reviewer, body.answer(), time.time(), again=body.again))
@@ -239,7 +239,7 @@ def router(db: Database, reviewing: Reviewing) -> APIRouter:
         """Show what the checks and the judge miss, as estimated from the audits.
 
         Each service has rates, intervals and a matrix for each stage, and its newest 100 misses and false alarms.
-        `carry_over` says how far a new judge has got with the earlier audits. `unanswered` counts the skipped audits,
+        `carry_over` says how many of the earlier audits a new judge has scored. `unanswered` counts the skipped audits,
         and `not_blind` those whose only reviewer had opened the case before.
         """
         with db.read() as tx:

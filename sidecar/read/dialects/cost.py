@@ -1,4 +1,17 @@
-"""What a turn's model calls cost: as the library recorded it, or else by the price list that `genai-prices` ships."""
+"""What a turn's model calls cost: as the library recorded it, or else by the price list that `genai-prices` ships.
+
+The cost of an answer is the sum over all of its model calls, including those inside tools and guardrails. A call's cost
+is read from its span, from `gen_ai.usage.cost` or a library's own attribute. Set `gen_ai.usage.cost` yourself if you
+have your own prices. A cost of 0 is ignored, because libraries write that for a model that they do not know.
+
+If the span has no cost, the call's tokens are priced by the list in the package
+[`genai-prices`](https://github.com/pydantic/genai-prices). Upgrade that package for newer prices. Cached tokens and
+long prompts get their own prices. Discounts, batch prices, embeddings, audio and a provider's own tools are not taken
+into account.
+
+If one call has no price, the answer's cost is unknown, and not 0. That happens with a model that is not listed or that
+you host yourself, and with a stream that reports no tokens.
+"""
 
 import re
 import time

@@ -1,0 +1,3 @@
+from docs.generate import PAGE, page
+
+PAGE.write_text(page(), encoding="utf-8")
