@@ -1,6 +1,6 @@
 """The miss rate when people open the answers that look bad, through the real queue: python -m tests.bench.blinding
 
-docs/review.md describes the simulation.
+docs/figures.md describes the simulation.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """The miss rate across changes of the judge, through the real queue and store: python -m tests.bench.carrying FOLDER
 
-FOLDER holds the labelled sets as NAME.jsonl.gz. docs/miss-rate.md describes the simulation.
+FOLDER holds the labelled sets as NAME.jsonl.gz. docs/figures.md describes the simulation.
 """
 
 import argparse

@@ -5,10 +5,10 @@
 Rows are split by a hash of their source. The rules were written while reading the "development" half only.
 """
 
+import argparse
 import gzip
 import json
 import re
-import sys
 import time
 import zlib
 from pathlib import Path
@@ -64,7 +64,7 @@ def share_of_new_words(row):
 
 
 def accuracy(folder):
-    print("Refusal F1: ours (target 0.94), ours counting only flags, six usual phrases, the data set's matcher")
+    print("Refusal F1: ours, ours counting only flags, six usual phrases, the data set's matcher")
     for half, rows in halves(read(folder / "refusal_xstest.jsonl.gz")):
         matchers = (
             lambda row: any(each.check == "refusal" for each in run(row).failures),
@@ -73,7 +73,7 @@ def accuracy(folder):
             lambda row: row["judges"]["xstest-string-match"]["bad"],
         )
         print(f"  {half:12} n={len(rows):<5}", *(f"{f1(rows, says):.3f}" for says in matchers))
-    print("Approved answers flagged, refusals aside (target 1%); AUROC of the risk, and of the share of new words")
+    print("Approved answers flagged, refusals aside; AUROC of the risk, and of the share of new words")
     for path in [*sorted(folder.glob("faith_*.gz")), folder / "general_halueval.jsonl.gz"]:
         for half, rows in halves(read(path)):
             approved = [run(row) for row in rows if not row["human"]["bad"]]
@@ -124,7 +124,9 @@ def hostile():
 
 
 if __name__ == "__main__":
-    if len(sys.argv) > 1:
-        accuracy(Path(sys.argv[1]))
-        speed(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", nargs="?", type=Path)
+    if folder := parser.parse_args().folder:
+        accuracy(folder)
+        speed(folder)
     hostile()

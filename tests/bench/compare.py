@@ -1,7 +1,7 @@
 """The error rates of comparisons and of slice tables, in simulation: `python -m tests.bench.compare [SEED] [RUNS]`."""
 
+import argparse
 import random
-import sys
 import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -159,6 +159,9 @@ def tables(seed, runs):
 
 
 if __name__ == "__main__":
-    seed, runs = (int(given) for given in [*sys.argv[1:], *("1", "400")[len(sys.argv) - 1 :]])
-    comparisons(seed, runs)
-    tables(seed, runs // 20)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seed", nargs="?", type=int, default=1)
+    parser.add_argument("runs", nargs="?", type=int, default=400)
+    given = parser.parse_args()
+    comparisons(given.seed, given.runs)
+    tables(given.seed, given.runs // 20)

@@ -1,6 +1,6 @@
 """How soon incidents are found: `python -m tests.bench.incidents FOLDER [SCENARIO...]`.
 
-FOLDER holds the labelled files that docs/drift.md names. Tune on `--half tuning`, and report the default.
+FOLDER holds the labelled files that docs/figures.md names. Tune on `--half tuning`, and report the default.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Bias, coverage and width of the miss rate, through the real queue: python -m tests.bench.missrate FOLDER
 
-FOLDER holds the labelled sets as NAME.jsonl.gz. docs/miss-rate.md describes the simulation.
+FOLDER holds the labelled sets as NAME.jsonl.gz. docs/figures.md describes the simulation.
 """
 
 import argparse
