@@ -2,7 +2,7 @@
 # docker compose --profile demo up -d    the same, and a demo shop that ships a bad release
 # docker compose logs sidecar            the two tokens that the sidecar makes at its first start
 #
-# Every port is published on loopback only. docs/deployment.md has the rest.
+# Every port is published on loopback only. docs/guide/deploy.md has the rest.
 name: llm-quality
 
 x-sidecar: &sidecar

@@ -1,5 +1,5 @@
 # An Alertmanager set-up for rules.yml. It runs as it is, and shows the alerts on Alertmanager's own page.
-# To be told of them, give the two receivers a destination, such as the one under "Slack" in docs/alerts.md.
+# To be told of them, give the two receivers a destination, such as the one under "Slack" in docs/guide/incident.md.
 route:
   receiver: team
   group_by: [alertname, cluster, namespace, job, service, incident]

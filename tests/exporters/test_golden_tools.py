@@ -1,4 +1,4 @@
-"""Each export, loaded by the tool that it is for. docs/golden-set.md says how to install them."""
+"""Each export, loaded by the tool that it is for. docs/development.md says how to install them."""
 
 import json
 import os
