@@ -18,15 +18,14 @@ Use this page to look things up. [The guide](guide/README.md) shows how to do ea
 [terms](guide/README.md#terms).
 
 This page is generated. To change it, edit the description in the code and run `make reference`."""
-_TOO_MANY_TO_LIST = ("Settings", "Commands", "HTTP routes")
 
 
 def _contents(body: str) -> str:
     lines = []
     for part in re.split(r"^## ", body, flags=re.MULTILINE)[1:]:
         title = part.partition("\n")[0]
-        within = [] if title in _TOO_MANY_TO_LIST else re.findall(r"^### (.*)", part, re.MULTILINE)
-        links = " · ".join(f"[{heading}](#{anchor(heading)})" for heading in within)
+        within = re.findall(r"^### (?!sidecar )(.*)", part, re.MULTILINE)  # the commands have a table of their own
+        links = " · ".join(f"[{heading.removeprefix('Routes: ')}](#{anchor(heading)})" for heading in within)
         lines.append(f"- **[{title}](#{anchor(title)})**{': ' * bool(links)}{links}")
     return "\n".join(lines)
 

@@ -5,9 +5,9 @@ You need this only if you put your own server or proxy in the judge's place. Eve
 object of masked text.
 
 Call | Fields of the user message | Reply
-- A verdict | `question`, `answer`, `contexts`, `history`, `system_prompt`, `prompt`, `tools`, `tool_calls` and
-  `examples`, where there are any | `{"accuracy": {"reason": "...", "quote": "...", "score": 4}}`, with a key for each
-  criterion
+- A verdict | `question`, `answer`, `contexts`, `history`, `system_prompt`, `prompt`, `tools`, `tool_calls`,
+  `reference_answer` and `examples`, where there are any. `record_incomplete` is true if the trace lacked some of it. |
+  `{"accuracy": {"reason": "...", "quote": "...", "score": 4}}`, with a key for each criterion
 - `gate compare --pairwise` | `first` and `second` | `{"reason": "...", "better": "first"}`, or `second` or `tie`
 - The simulated user | `scenario`, `persona`, `goal` and `conversation` | `{"reason": "...", "state": "continue",
   "message": "..."}`. The states `goal_met` and `gave_up` end the conversation.
