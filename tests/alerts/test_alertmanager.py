@@ -26,7 +26,7 @@ def test_the_example_is_valid_as_it_is_and_names_real_alerts():
 
 def test_judge_drift_holds_back_only_the_score_alert_that_it_explains(tmp_path):
     """The receiver is the Slack example of the docs."""
-    snippet = re.search(r"## Slack\n.*?```yaml\n(.*?)```", (ROOT / "docs/alerts.md").read_text(), re.S)[1]
+    snippet = re.search(r"## Slack\n.*?```yaml\n(.*?)```", (ROOT / "docs/guide/incident.md").read_text(), re.S)[1]
     slack = yaml.safe_load(snippet)["receivers"][0]["slack_configs"][0]
     words = {"summary": "It <!fell>", "description": "By 0.6.", "link": "http://pages/cases"}
     with receiver() as chat, alertmanager(tmp_path, {"slack_configs": [slack | {"api_url": chat.url}]}) as manager:

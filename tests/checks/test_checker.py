@@ -90,7 +90,7 @@ def test_a_check_that_raises_is_counted_and_skipped(tmp_path, caplog, body):
 
 
 def test_the_sql_example_of_the_docs(tmp_path, monkeypatch):
-    section = (DOCS / "checks.md").read_text().partition("## Your own check")[2]
+    section = (DOCS / "guide" / "extend.md").read_text().partition("### With a library")[2].partition("\n## ")[0]
     blocks = dict(re.findall(r"(?ms)^```(\w+)\n(.*?)^```", section))
     (tmp_path / "my_checks.py").write_text(blocks["python"])
     monkeypatch.chdir(tmp_path)

@@ -78,5 +78,5 @@ def test_the_collector_snippet_exports_traces_and_logs_to_the_kubernetes_service
     pipelines = {key.partition("/")[0]: value["exporters"] for key, value in snippet["service"]["pipelines"].items()}
     assert pipelines == {"traces": [name], "logs": [name]}
     assert (ROOT / "deploy/collector.yaml").read_text().partition("\nexporters:")[2] in (
-        ROOT / "docs/deployment.md"
+        ROOT / "docs/guide/connect.md"
     ).read_text()

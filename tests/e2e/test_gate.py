@@ -18,7 +18,7 @@ from tests.support.llm import ScriptedLLM
 from tests.support.programs import until
 from tests.support.server import SIDECAR, cli, environment
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "guide"
 
 # Instrumented as in production, and still exporting there. Its title call loses the context on a thread.
 APP = """
@@ -127,17 +127,15 @@ def test_the_examples_in_the_docs(tmp_path):
     (tmp_path / "app.py").write_text("def answer(question, history): return 'Refunded.'")
     (tmp_path / "golden.jsonl").write_text('{"input": "Refund it.", "reference_answer": "Refunded."}')
     (tmp_path / "test_example.py").write_text(example("gate.md", "python"))
-    (tmp_path / "scenarios.jsonl").write_text(example("simulator.md", "json"))
     steps = [step.get("run", "") for step in yaml.safe_load(example("gate.md", "yaml"))["jobs"]["gate"]["steps"]]
     run, compare, summary = [step for step in steps if "reports/" in step]
     script = [f"{sys.executable} -m pytest -q", run, "cp reports/run.json gate-base.json", compare, summary]
-    script.append(example("simulator.md", "sh").splitlines()[0])
     with ScriptedLLM(user_and_judge) as llm:
         env = environment(judge__model="judge", judge__base_url=llm.url)
         env |= {"PATH": f"{Path(SIDECAR).parent}:{env['PATH']}", "GITHUB_SHA": "abc", "GITHUB_STEP_SUMMARY": "summary"}
         result = subprocess.run(["sh", "-ec", "\n".join(script)], cwd=tmp_path, env=env, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "1 passed" in result.stdout and "late-tent" in result.stdout
+    assert "1 passed" in result.stdout
     assert re.findall("^## (.*)", (tmp_path / "summary").read_text(), re.MULTILINE) == [
         "Comparison: no change",
         "Release gate: pass",

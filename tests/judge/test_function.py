@@ -120,7 +120,8 @@ def test_it_gates_a_release_but_cannot_compare_or_play_a_user(tmp_path):
 @pytest.mark.optin
 def test_the_example_in_the_docs_with_its_real_model(tmp_path):
     pytest.importorskip("transformers", reason="pip install torch transformers")
-    page = (Path(__file__).parents[2] / "docs" / "judge-function.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "guide" / "extend.md").read_text(encoding="utf-8")
+    page = page.partition("### With a real model")[2]
     for language, name in (("python", "my_judge.py"), ("toml", "sidecar.toml")):
         (tmp_path / name).write_text(re.search(rf"```{language}\n(.*?)```", page, re.DOTALL)[1])
     source = "The museum opens at nine in the morning. Children under twelve enter for free."

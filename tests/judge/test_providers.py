@@ -1,4 +1,4 @@
-"""Each row of the table in docs/judge-servers.md, against a scripted server with that provider's manners."""
+"""Each row of the table in docs/guide/judge.md, against a scripted server with that provider's manners."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from sidecar.judge.calls import CallError, Meter
 from tests.support.llm import Reply, completion, in_turn
 from tests.support.records import interaction
 
-PAGE = (Path(__file__).parents[2] / "docs" / "judge-servers.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "guide" / "judge.md").read_text(encoding="utf-8")
 ROWS = {name: row for name, *row in re.findall(r"^\| (\w+) \| `(http\S+)` \|(?: `(.*?)`)? \|", PAGE, re.MULTILINE)}
 
 
