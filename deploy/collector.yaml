@@ -8,7 +8,7 @@ exporters:
     endpoint: http://llm-quality:4318
     headers:
       authorization: Bearer ${env:LLM_QUALITY_INGEST_TOKEN}
-    # The queue rides out a restart of the sidecar.
+    # The queue keeps the traces while the sidecar restarts.
     sending_queue: {enabled: true}
     retry_on_failure: {enabled: true}
 

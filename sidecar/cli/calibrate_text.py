@@ -174,5 +174,5 @@ def comparison(found: JudgeComparison) -> str:
         ["NEWLY WRONG"] if new else [],
         *new,
         ["COMPARISON", *table],
-        [f"Verdict on the candidate: {found.verdict}"],
+        [f"Result for the candidate: {found.verdict}"],
     )

@@ -32,6 +32,7 @@ from rich.table import Table
 
 from sidecar.checks.checker import Checker
 from sidecar.cli.files import open_file
+from sidecar.cli.output import Output
 from sidecar.config import Settings
 from sidecar.masking.masker import Masker
 from sidecar.model.errors import UserError
@@ -84,6 +85,8 @@ def check_files(
     found = False
     with Progress(console=stderr, transient=True, redirect_stdout=False, disable=hidden) as progress:
         for name, interaction in _read(paths, columns, settings, progress):
+            if Output.has_no_reader:
+                return
             found, checked = True, checker.run(interaction)
             if as_json:
                 sys.stdout.buffer.write(_json_line(name, checked, masker, checker.names))

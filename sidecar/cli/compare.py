@@ -36,7 +36,7 @@ def compare(
         bool,
         typer.Option(
             "--wait",
-            help="Look again, at least every 10 seconds, until there is a verdict. It waits through a restart "
+            help="Look again, at least every 10 seconds, until there is a result. It waits through a restart "
             "of the sidecar.",
         ),
     ] = False,

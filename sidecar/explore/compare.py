@@ -123,7 +123,7 @@ def compare(
     if verdict == "undecided" and together and _share(arms, whole) < 0.5:
         notes.append("Most of their answers came while only one ran. To count those too, compare their whole periods.")
     notes += [
-        f"B is worse in {one.name}. With a judge, that does not decide the verdict."
+        f"B is worse in {one.name}. With a judge, that does not decide the result."
         for one in figures
         if one.role == "shown" and one.verdict == "worse"
     ]

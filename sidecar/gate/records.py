@@ -151,7 +151,8 @@ def summarise(cases: Sequence[RunCase], required: float) -> Summary:
     else:
         verdict = "pass" if rate >= required else "fail"
         shown = tally["passed"] * 1000 // len(counted) / 10  # rounded down: 89.96% must not fail as "90%"
-        reason = f"{tally['passed']:,} of {len(counted):,} cases passed ({shown:g}%); {required * 100:g}% must."
+        reason = f"{tally['passed']:,} of {len(counted):,} cases passed ({shown:g}%)."
+        reason += f" At least {required * 100:g}% must pass."
         if broken := described(slices, "Too many failed in one slice"):
             verdict, reason = "fail", f"{reason} {broken}"
     if known or skipped:

@@ -34,7 +34,7 @@ ANSWER_FILTERS = {
 COMPARISON = {
     "by": "Names what A and B are values of: release, prompt_version, model, route or a name in mapping.slice_by.",
     "a": "This is the value to compare with, such as the prompt in production.",
-    "b": "This is the value that the verdict is about, such as the new prompt.",
+    "b": "This is the value that the result is about, such as the new prompt.",
     **SCOPE_FILTERS,
     "service": "Names the service. You need it only if there are several.",
     "from": f"{SCOPE_FILTERS['from']} The default is 30 days ago. Give it if A or B was also in use earlier.",

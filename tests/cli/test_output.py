@@ -25,3 +25,9 @@ def test_a_log_gets_progress_lines_only_in_a_long_run(capsys, monkeypatch):
         monkeypatch.setattr(options, "_LOG_SECONDS", -1)
         show(20, 40)
     assert capsys.readouterr().err == "Replaying: 20 of 40\n"
+
+
+def test_checking_stops_when_nobody_reads_on(tmp_path):
+    (tmp_path / "log.jsonl").write_text('{"output": "Hello."}\n' * 5000 + "a broken line, which would exit with 2\n")
+    command = f"set -o pipefail; {SIDECAR} check log.jsonl --json | head -1"
+    assert subprocess.run(["bash", "-c", command], capture_output=True, cwd=tmp_path, env=environment()).returncode == 0

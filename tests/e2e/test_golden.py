@@ -73,5 +73,5 @@ def test_calibrate_in_the_sidecar_on_a_file_and_against_a_candidate(serve, tmp_p
         assert sidecar.http.get("/api/calibration").json()["report"]["judged"] == 10
 
         compared = cli("calibrate", "--candidate-model", "new", "--url", sidecar.url, cwd=tmp_path, **judge)
-        assert compared.stdout.endswith("Verdict on the candidate: better\n")
+        assert compared.stdout.endswith("Result for the candidate: better\n")
         assert sidecar.metric("golden_miss_ratio") == 1

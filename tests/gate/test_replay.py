@@ -82,7 +82,9 @@ def test_known_failures_and_unreplayable_cases_stand_apart(llm):
             golden("chat", history=history),
         ],
     )
-    assert run.summary.reason.endswith("(100%); 90% must. Not counted: 2 known to fail, 3 not replayable.")
+    assert run.summary.reason.endswith(
+        "(100%). At least 90% must pass. Not counted: 2 known to fail, 3 not replayable."
+    )
     assert {item.name: item.section for item in of_run(run).items if item.section} == {
         "known": "Known failures",
         "mended": "Known failures that now pass",
