@@ -1,4 +1,20 @@
-"""The work of `sidecar check`: reads files with a progress bar, and prints JSON lines or the table."""
+"""The work of `sidecar check`: reads files with a progress bar, and prints JSON lines or the table.
+
+`sidecar check` also reads OTLP bodies, from `.json`, `.traces.pb` and `.logs.pb` files. A trace may be spread over
+several files, so all spans are held in memory until the last file is read.
+
+With `--json`, it prints one line for each answer, with `id`, `trace_id`, `service`, `input`, `output`, `contexts`,
+`tool_calls`, `model`, `slices`, `conversation_id`, `finish_reason`, `error` and the fields below. **Your own texts are
+not masked in this output.**
+
+Field | Meaning
+- `flagged`, `risk` | Whether a check flagged the answer, and its risk.
+- `checks` | For each check, its `status` (`pass`, `fail` or `skip`) and a masked `detail`. A failure also has `flags`,
+  and may have `start` and `end`, which count characters of `output`.
+- `gap` | Why the answer is missing or unfinished: `not_captured`, `cut_telemetry`, `open_tool_call`, `hung_up` or
+  `blocked`. [Reasons](#reasons) explains each.
+- `unsure` | True if the answer is [a guess](methods.md#which-call-is-the-answer).
+"""
 
 import sys
 from collections import Counter, defaultdict
@@ -16,6 +32,7 @@ from rich.table import Table
 
 from sidecar.checks.checker import Checker
 from sidecar.cli.files import open_file
+from sidecar.cli.output import Output
 from sidecar.config import Settings
 from sidecar.masking.masker import Masker
 from sidecar.model.errors import UserError
@@ -33,7 +50,7 @@ _OTLP_KEYS = (b'"resourceSpans"', b'"resourceLogs"', b'"resource_spans"', b'"res
 
 _EXAMPLES = 3
 _LEFT_OUT = {
-    "unsure": "The trace does not show which model call gave the answer. Run this with --explain to settle it.",
+    "unsure": "The trace does not show which model call gave the answer. Run this with --explain to see what to set.",
     "hung_up": "The client hung up before the answer was finished.",
     "blocked": "A guardrail stopped the request.",
     "open_tool_call": "The trace ends on a tool call, with no answer after it.",
@@ -68,6 +85,8 @@ def check_files(
     found = False
     with Progress(console=stderr, transient=True, redirect_stdout=False, disable=hidden) as progress:
         for name, interaction in _read(paths, columns, settings, progress):
+            if Output.has_no_reader:
+                return
             found, checked = True, checker.run(interaction)
             if as_json:
                 sys.stdout.buffer.write(_json_line(name, checked, masker, checker.names))
