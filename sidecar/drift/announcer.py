@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from sidecar.model.alarm import Alarm, SeriesState
 from sidecar.model.incident import slice_words
+from sidecar.model.interaction import SIGNALS
 from sidecar.model.metrics import Notice
 from sidecar.model.slices import written
 from sidecar.model.times import utc
@@ -53,7 +54,10 @@ def summary(alarm: Alarm) -> str:
     scores = f"by {abs(a.level - a.baseline):.2f}, from {a.baseline:.2f} to {a.level:.2f}"
     rates = f"from {a.baseline:.1%} to {a.level:.1%}"
     if a.signal == "signal":
-        rates = f"from {written('signal', a.name, a.baseline)} to {written('signal', a.name, a.level)}"
+        usual, level = written("signal", a.name, a.baseline), written("signal", a.name, a.level)
+        rates = f"from {usual} to {level}"
+        if usual == level or (a.level - a.baseline) * SIGNALS.get(a.name, 1) < 0:  # the test gives extremes more weight
+            return f"More answers of {a.service} have an extreme value of {figure_words('signal', a.name)}, {since}."
     if 0 < a.samples < _FEW:
         first = f" (a first estimate, from {a.samples} {SERIES[a.signal][1]}s)"
         scores, rates = scores + first, rates + first

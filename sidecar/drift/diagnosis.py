@@ -59,6 +59,16 @@ def is_of_judge(alarms: Sequence[Alarm]) -> bool:
     return not of_app and any(alarm.cause == "judge" for alarm in alarms)
 
 
+def _is_watered_down(new: Incident, told: Incident) -> bool:
+    """While a change lasts, further answers add to the evidence for it. Those that come after its end take from it."""
+    if not (new.figures and told.figures and told.told_at and new.slice == told.slice):
+        return False
+    now, then = new.figures[0], told.figures[0]
+    if now.before is None or (now.kind, now.name) != (then.kind, then.name) or not _FEW <= then.count <= now.count:
+        return False
+    return (now.since - now.before) ** 2 * now.count < (then.since - now.before) ** 2 * then.count
+
+
 class Diagnoser:
     """One look at one incident, in a reading transaction."""
 
@@ -110,6 +120,8 @@ class Diagnoser:
             figures=tuple(filter(None, (self._moved(figure, where) for figure in figures[:_MOST_FIGURES]))),
             checks=self._failed_checks(where),
         )
+        if _is_watered_down(incident, told := self._incident):
+            incident = replace(incident, figures=told.figures, checks=told.checks)
         if (quoted := reading.quotes(kind)) is not None:
             incident = replace(incident, prompt_changed=any(quote.role.startswith("prompt") for quote in quoted))
         return Diagnosis(incident, quoted, settled and kind != "unknown")

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from exporters.webhook import message
 from sidecar.checks.checker import Checker
 from sidecar.config import Settings
+from sidecar.drift import announcer
 from sidecar.drift.announcer import Announcer
 from sidecar.drift.diagnosis import Diagnoser
 from sidecar.drift.incidents import Incidents
@@ -306,3 +307,22 @@ def test_healthy_answers_after_a_fix_are_noticed_and_do_not_water_down_the_figur
     for _ in range(2):
         shop.send(400, bad)
     assert not shop.work()[0].eased
+
+
+def test_a_burst_of_healthy_answers_does_not_water_down_the_figures_before_it_is_noticed(shop):
+    def bad(fields):
+        return shop.refuses(0.8, fields["tenant"] == "t1")
+
+    shop.explained(bad)
+    for _ in range(8):
+        shop.send(60, bad)
+    [told] = shop.work()
+    shop.send(200)
+    [later] = shop.work()
+    assert (later.eased, later.figures) == (False, told.figures)
+
+
+@pytest.mark.parametrize(("level", "words"), [(0.4, "rose from 0.03 to 0.40"), (0.031, "extreme"), (0.02, "extreme")])
+def test_an_alarm_on_a_signal_names_its_mean_only_if_that_got_worse(shop, level, words):
+    alarm = replace(shop.alarm(shop.now, "signal", "unsupported"), baseline=0.03, level=level)
+    assert words in announcer.summary(alarm)
