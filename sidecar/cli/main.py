@@ -6,6 +6,7 @@ import sys
 import typer
 
 from sidecar.cli import answers, calibrate, check, compare, gate, golden, judge, reviews, serve, shipped, status
+from sidecar.cli.output import survive_a_closed_pipe
 from sidecar.model.errors import UserError
 
 app = typer.Typer(
@@ -19,6 +20,7 @@ for commands in (serve, check, status, answers, compare, golden, reviews, judge,
 
 
 def main() -> None:
+    survive_a_closed_pipe()
     gc.set_threshold(20_000)  # traces make many objects and hardly a cycle
     try:
         app()
