@@ -61,6 +61,8 @@ CUES = {
     "signed": rf"[+(]?\b\d(?:[ ().-]{{0,2}}\d){{5,14}}(?:x\d+)?{_SIGNS_OFF}",
     "table": rf'(?m:^|\x00|[,;\t]|\| )"?{ANY_LABEL}{_NEXT_COLUMN}',
 }
+# Matches wherever the cue does. Counting words takes more states than RE2 keeps, and then ten times as long.
+ROUGH_CUES = CUES | {"number": CUES["number"].replace(_SOME_WORDS, _SOME_WORDS.replace("{0,10}", "*"))}
 
 
 class Lead(NamedTuple):
@@ -76,7 +78,7 @@ class Lead(NamedTuple):
     needs_a_person: bool = False  # a sign of one, somewhere in the text
 
 
-NUMBER_LEAD = Lead("number", LONG_NUMBER)
+# Of the leads of one cue, the first that a text holds counts.
 LEADS = (
     Lead("keyed", rough((*_SECRETS, "cvv", *NUMBERS)) + _ASSIGNS),
     Lead("keyed", rough(("email",)) + _ASSIGNS + r"""\s*["']?[\w.+-]+(?:@[\w-]+["']| at |[\[(]at)"""),
@@ -88,6 +90,6 @@ LEADS = (
     Lead("said", rough(_PLACES, ("sure", "weak")) + rf" ?(?:(?:{IS}|[:：])?{_STARTS_A_PLACE}|{IS}[a-z]+ \d)", True),
     Lead("introduced", _INTRODUCES, True),
     Lead("code", rough(("cvv", "pin")) + FILLER + r"\d"),
-    Lead("signed", r"\d" + _SIGNS_OFF),
+    Lead("signed", r"\d" + _SIGNS_OFF.replace("$", r"(?:$|\x00)")),  # NUL ends each of the texts that are joined
     Lead("table", rough(None, _ALL) + r'\d?"?(?:[,;\t]"?\w| +\|)|[,;\t]"?' + rough(None, _ALL) + r'"?\r?\n'),
 )

@@ -2,25 +2,27 @@
 
 import html
 import re
+from bisect import bisect_right
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 from sidecar.masking import forms
-from sidecar.masking.finder import View, identity, unescaped
+from sidecar.masking.finder import PHONE_DIGITS, View, identity, unescaped
 from sidecar.masking.labels import NUMBERS, listed
 from sidecar.masking.patterns import utf8
-from sidecar.masking.rules import Found
+from sidecar.masking.rules import Found, compact
 from sidecar.model.interaction import Message
 from sidecar.model.text import letters, lowered
 
 _WORD = re.compile(rf"[{forms.UNSPACED}]|[^\W_{forms.UNSPACED}]+")
-_LETTER = re.compile(rf"[^\W_{forms.UNSPACED}]")
+_INSIDE_A_WORD = re.compile(rf"(?<=[^\W_{forms.UNSPACED}])[^\W_{forms.UNSPACED}]")
 _NUMBER = re.compile(r"[\d+(](?:(?<=\+)\d|(?<=\()\d(?=\d*+\))|(?<=\d)(?<!\w\d))(?:[ ().-]{0,2}\d){5,24}(?!\d)", re.A)
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _NOT_DIGITS = bytes(byte for byte in range(256) if byte not in b"0123456789")
 # Passwords that are also the names of programs and accounts.
 _STOCK = listed("postgres postgresql secret password default example changeme mariadb mongodb rabbitmq oracle")
+_APART = "\0\0"  # names with one character between them count as neighbours
 _FEW = 50  # values; with more, a search for each costs more than a look at each word
 _MAX_CHARS = 300
 _MAX_MESSAGES = 50_000
@@ -55,7 +57,8 @@ def runs_of_words(text: str, lengths: Collection[int]) -> Iterator[tuple[int, in
 
 def without_plain_words(text: str, found: list[Found], as_given: Callable[[str], bool]) -> list[Found]:
     """Mr Price is masked, and the price is not. In small letters a name counts beside another, as in `mia_li_3668`."""
-    starts, ends = ({each[side] for each in found if each.kind == "name"} for side in (0, 1))
+    names = [each for each in found if each.kind == "name"]
+    starts, ends = {each.start for each in names}, {each.end for each in names}
 
     def counts(start: int, end: int, kind: str, _: bool) -> bool:
         word = text[start:end]
@@ -66,12 +69,18 @@ def without_plain_words(text: str, found: list[Found], as_given: Callable[[str],
     return [each for each in found if counts(*each)]
 
 
+def _digits(text: str) -> bytes:
+    return utf8(text).translate(None, _NOT_DIGITS)
+
+
 class Echoes:
     def __init__(self) -> None:
         self.whole: dict[str, tuple[str, str]] = {}  # from the letters of a spelling to its value's kind and identity
         self.spellings: dict[tuple[str, str], list[str]] = {}  # and back
         self._spelt: set[str] = set()
-        self._sought: dict[str, str] = {}  # from a spelling, in small letters unless it is a secret, to its kind
+        # From a spelling, in small letters unless it is a secret, to its kind and its digits.
+        self._sought: dict[str, tuple[str, bytes]] = {}
+        self._identified: dict[tuple[str, str], tuple[tuple[str, str], str]] = {}
         self._seen: set[str] = set()
         self._lengths: set[int] = set()
         self._years: set[str] = set()
@@ -81,15 +90,20 @@ class Echoes:
     def __bool__(self) -> bool:
         return bool(self._spelt)
 
+    def identify(self, kind: str, value: str) -> tuple[tuple[str, str], str]:
+        """Its kind and identity, and its letters."""
+        if not (known := self._identified.get((kind, value))):
+            known = self._identified[kind, value] = (kind, identity(kind, value)), letters(unescaped(value))
+        return known
+
     def add(self, kind: str, value: str) -> None:
         if value in self._seen:
             return
         self._seen.add(value)
-        value = unescaped(value)
-        key = kind, identity(kind, value)
+        key, _ = self.identify(kind, value := unescaped(value))
         for spelling in spellings(kind, value):
             self._spelt.add(spelling)
-            self._sought.setdefault(spelling if kind == "secret" else lowered(spelling), kind)
+            self._sought.setdefault(spelling if kind == "secret" else lowered(spelling), (kind, _digits(spelling)))
             if (plain := letters(spelling)) and (spelling is value or plain not in self.whole):
                 self.whole[plain] = key
                 self.spellings.setdefault(key, []).append(plain)
@@ -103,24 +117,36 @@ class Echoes:
 
     def find(self, written: str) -> list[Found]:
         view = View(written)
-        text = view.text
-        found = self._by_search(text) if len(self._spelt) <= _FEW else list(self._by_word(text))
+        # However a value is grouped, its digits stand together among those of the text, which are few to search.
+        text, digits = view.text, _digits(view.text)
+        found = self._by_search(text, digits) if len(self._spelt) <= _FEW else list(self._by_word(text))
         if found:
             found = without_plain_words(text, found, self._spelt.__contains__)
-        if self._numbers and self._may_have_a_number(text):
+        if len(self._numbers) > _FEW or any(map(digits.__contains__, self._numbers)):
             found += self._numbers_in(text)
         if any(map(text.__contains__, self._years)):
             found += self._dates_in(text)
         return view.placed(found)
 
-    def _by_search(self, text: str) -> list[Found]:
+    def find_all(self, texts: Collection[str]) -> dict[str, list[Found]]:
+        """For texts that seldom hold a value, and so are searched as one."""
+        found: dict[str, list[Found]] = {text: [] for text in texts}
+        for _, alike in groupby(sorted(found, key=str.isascii), str.isascii):  # one wide character slows a whole text
+            if echoes := self.find(_APART.join(group := list(alike))):
+                starts = list(accumulate([len(text) + len(_APART) for text in group], initial=0))
+                for start, end, kind, _ in echoes:
+                    shift, text = starts[at := bisect_right(starts, start) - 1], group[at]
+                    if end - shift <= len(text):
+                        found[text].append(Found(start - shift, end - shift, kind))
+        return found
+
+    def _by_search(self, text: str, digits: bytes) -> list[Found]:
         lower, found = lowered(text), []
-        for sought, kind in self._sought.items():
+        for sought, (kind, its_digits) in self._sought.items():
             within, end = text if kind == "secret" else lower, 0
-            while (start := within.find(sought, end)) >= 0:
+            while (end or its_digits in digits) and (start := within.find(sought, end)) >= 0:
                 end = start + len(sought)
-                joined_before = start and _LETTER.match(text, start - 1) and _LETTER.match(text, start)
-                if not joined_before and not (_LETTER.match(text, end) and _LETTER.match(text, end - 1)):
+                if not (_INSIDE_A_WORD.match(text, start) or _INSIDE_A_WORD.match(text, end)):
                     found.append(Found(start, end, kind))
         return found
 
@@ -129,22 +155,16 @@ class Echoes:
             if (key := self.whole.get(run)) and not re.search(r'["\0]', text[start:end]):
                 yield Found(start, end, key[0])
 
-    def _may_have_a_number(self, text: str) -> bool:
-        """However a number is grouped, its digits stand together among those of the text."""
-        return len(self._numbers) > _FEW or any(
-            map(utf8(text).translate(None, _NOT_DIGITS).__contains__, self._numbers)
-        )
-
     def _numbers_in(self, text: str) -> Iterator[Found]:
         for match in _NUMBER.finditer(text):
-            for form in ("phone", "card"):
-                if (kind := self._by_form.get(identity(form, match[0]))) in NUMBERS:
+            for digits in (plain := compact(match[0]))[-PHONE_DIGITS:], plain:
+                if (kind := self._by_form.get(digits)) in NUMBERS:
                     yield Found(*match.span(), kind)
 
     def _dates_in(self, text: str) -> Iterator[Found]:
         for year in (year for year in _YEAR.finditer(text) if year[0] in self._years):
             for date in forms.DATE.finditer(text, max(0, year.start() - 25), year.end() + 10):
-                if self._by_form.get(forms.day_of(date[0]) or "") == "birth_date":
+                if self._by_form.get(self.identify("birth_date", date[0])[0][1]) == "birth_date":
                     yield Found(*date.span(), "birth_date")
 
 

@@ -3,15 +3,18 @@
 import re
 import string
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
+from operator import itemgetter
 from typing import NamedTuple
 
 from sidecar.masking import forms, records
-from sidecar.masking.cues import CUES, LEADS, LONG_NUMBER, NUMBER_LEAD, Lead
+from sidecar.masking.cues import LEADS, LONG_NUMBER, ROUGH_CUES
 from sidecar.masking.labelled import Reader, compiled
 from sidecar.masking.labels import NUMBERS, PERSONAL
-from sidecar.masking.patterns import Pattern, PatternSet, compile_pattern, user_pattern, utf8
+from sidecar.masking.outlines import keyed_values
+from sidecar.masking.passages import Passage
+from sidecar.masking.patterns import Pattern, PatternSet, Span, compile_pattern, in_characters, user_pattern, utf8
 from sidecar.masking.rules import REFERENCE, RULES, UNIT, Found, Rule, compact
 from sidecar.model.errors import UserError
 from sidecar.model.memo import Memo
@@ -21,9 +24,10 @@ PLACEHOLDER = re.compile(
     r"\[(?:SECRET|CARD|BANK|NATIONAL_ID|EMAIL|PHONE|NAME|ADDRESS|BIRTH_DATE|IP|MASKED_[A-Z0-9_]{1,40})_\d{1,9}\]"
 )
 JSON_STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"')
+PHONE_DIGITS = 9  # the last so many are the same with or without the country code
 
 _WINDOW = 2048  # bytes
-_WORTH_REMEMBERING = 200  # characters; shorter texts are scanned together
+_SHORT = 200  # characters; shorter texts are first looked at together
 _LEADING_GROUPS = re.compile(r".*\w(?=\W)", re.ASCII)
 _JOINED_BEFORE = re.compile(r"(?:\d\.|[A-Z\d]-|[$€£¥])$")
 # Chinese and Japanese keyboards type these wide. The rules read a copy with one plain character for each.
@@ -54,7 +58,7 @@ def identity(kind: str, value: str) -> str:
         value = value.translate(_NARROW)
     if kind in NUMBERS:
         plain = compact(value.partition("x")[0] if kind == "phone" else value)
-        return (plain[-9:] if kind == "phone" else plain) or value  # with or without its country code
+        return (plain[-PHONE_DIGITS:] if kind == "phone" else plain) or value
     if kind in ("email", "ip"):
         return value.lower().replace("%40", "@")
     return (kind == "birth_date" and forms.day_of(value)) or letters(value)
@@ -66,11 +70,6 @@ def _character(escape: re.Match[str]) -> str:
 
 def unescaped(text: str) -> str:
     return _ESCAPE.sub(_character, text) if "\\" in text else text
-
-
-def sourced(text: str, source: str) -> str:
-    """The name of the tool that a text went to or came from may show whose record it is."""
-    return f"{source}:\0{text}" if source else text
 
 
 class View:
@@ -98,43 +97,74 @@ class View:
 
 
 @cache
-def _quick_look() -> tuple[PatternSet, PatternSet]:
-    """Two sets, since the states of one would be the product of theirs."""
+def _sets() -> tuple[PatternSet, PatternSet]:
+    """Two, since the states of one would be the product of theirs."""
     of_rules = PatternSet([*(rule.pattern for rule in RULES), LONG_NUMBER, _WIDE])
     return of_rules, PatternSet(lead.pattern for lead in LEADS)
 
 
-class _Scan(NamedTuple):
-    """What may apply to a text, whatever the settings."""
+def _sourced(text: str, source: str) -> str:
+    """The name of the tool that a text went to or came from may show whose record it is."""
+    return f"{source}:\0{text}" if source else text
 
-    rules: Sequence[Rule] = ()
-    leads: Sequence[Lead] = ()
+
+def _quick_look(text: str) -> tuple[list[Rule], dict[str, bool], bool] | None:
+    """The rules that match, the cues that may, with whether each is only personal, and whether it has wide letters."""
+    of_rules, of_labels = _sets()
+    hits = of_rules.hits(raw := utf8(text := unescaped(text)))
+    if wide := _IS_WIDE in hits:
+        hits = of_rules.hits(raw := utf8(text.translate(_NARROW)))
+    if not (labels := of_labels.hits(raw)) and not hits and not wide:
+        return None
+    cues = {"number": False} if _HAS_A_LONG_NUMBER in hits else {}
+    for hit in sorted(labels):
+        lead = LEADS[hit]
+        if lead.cue not in cues and (not lead.needs_a_person or compiled(records.ANY_SIGN).search(raw)):
+            cues[lead.cue] = lead.personal
+    rules = [RULES[hit] for hit in sorted(hits) if hit < len(RULES)]
+    return (rules, cues, wide) if rules or cues or wide else None
+
+
+def _are_plain(texts: list[str]) -> bool:
+    """True only if `_scan` would find nothing in any of them."""
+    if (look := _quick_look(text := "\0".join(texts))) is None:
+        return True
+    rules, cues, wide = look
+    if rules or wide or len(cues) > 1 or "number" not in cues:
+        return False
+    # Most ids have a long number, and no label before it.
+    return not PLACEHOLDER.search(text := unescaped(text)) and not compiled(ROUGH_CUES["number"]).search(utf8(text))
+
+
+class _Scan(NamedTuple):
+    """The places in the view of a text where something matched, whatever the settings."""
+
+    by_rule: Sequence[Found] = ()
+    cues: Sequence[tuple[str, bool, int]] = ()  # each with whether it is only personal, and the byte where it may start
     wide: bool = False  # it has wide letters
 
 
 _PLAIN = _Scan()
 
 
-def _scan(text: str) -> _Scan:
-    of_rules, of_labels = _quick_look()
-    hits = of_rules.hits(raw := utf8(text := unescaped(text)))
-    if wide := _IS_WIDE in hits:
-        hits = of_rules.hits(raw := utf8(text.translate(_NARROW)))
-    if not (labels := of_labels.hits(raw)) and not hits:
+def _scan(text: str, source: str) -> _Scan:
+    if (look := _quick_look(_sourced(text, source))) is None:
         return _PLAIN
-    rules = [RULES[hit] for hit in sorted(hits) if hit < len(RULES)]
-    leads: list[Lead] = []
-    for lead in [NUMBER_LEAD] * (_HAS_A_LONG_NUMBER in hits) + [LEADS[hit] for hit in sorted(labels)]:
-        if lead.needs_a_person and not compiled(records.ANY_SIGN).search(raw):
-            continue
-        # A cue may match only once the placeholders have been blanked.
-        if (leads and leads[-1].cue == lead.cue) or compiled(CUES[lead.cue]).search(raw) or PLACEHOLDER.search(text):
-            leads.append(lead)
-    return _Scan(rules, leads, wide) if rules or leads else _PLAIN
+    rules, cues, wide = look
+    raw = utf8(View(text, wide=wide).text)
+    by_rule = []
+    for rule in rules:
+        by_rule += [Found(*span, rule.kind, rule.labelled) for span in in_characters(_by_rule(rule, raw), raw)]
+    matched = [
+        (cue, personal, match.start())
+        for cue, personal in cues.items()
+        if (match := compiled(ROUGH_CUES[cue]).search(raw))
+    ]
+    return _Scan(tuple(by_rule), tuple(matched), wide) if by_rule or matched else _PLAIN
 
 
-_scans = Memo(_scan, lambda scan: 0 if scan is _PLAIN else 250)  # the checks and masking both look at an answer
-_compiled = cache(compile_pattern)
+# The checks and masking both look at an answer.
+_scans = Memo(_scan, lambda scan: 0 if scan is _PLAIN else 500 + 150 * len(scan.by_rule))
 
 
 class Finder:
@@ -147,46 +177,39 @@ class Finder:
             if pattern.search(b""):
                 raise UserError(f"Bad setting masking.patterns.{name}: it matches an empty text.")
         self._found = Memo(self._find, lambda found: 40 + 150 * len(found))
-        _quick_look()  # now, so that the first trace does not wait for it
-
-    def may_hold(self, texts: Iterable[str | None]) -> bool:
-        """False only if `find` would find nothing in any of them, nor in any part between two NUL characters."""
-        if self._own:
-            return True
-        short = []
-        for text in filter(None, texts):
-            if len(text) < _WORTH_REMEMBERING:
-                short.append(text)
-            elif (scan := _scans.of(text)) is not _PLAIN and any(self._wanted(scan)):
-                return True
-        return (scan := _scan("\0".join(short))) is not _PLAIN and any(self._wanted(scan))
+        _sets()  # now, so that the first trace does not wait for it
 
     def find(self, text: str, *, source: str = "", by_model: bool = False) -> Sequence[Found]:
         """In order, and without overlaps. `source` names the tool that the text went to or came from."""
-        is_plain = not self._own and _scans.of(sourced(text, source)) is _PLAIN
-        return () if is_plain else self._found.of(text, source, by_model)
+        scan = _scans.of(text, source)
+        return () if scan is _PLAIN and not self._own else self._found.of(text, source, by_model, scan)
 
-    def _wanted(self, scan: _Scan) -> tuple[list[Rule], dict[str, Lead]]:
-        """The rules and the cues that apply under these settings."""
-        rules = [rule for rule in scan.rules if rule.kind not in self._keep]
-        return rules, {lead.cue: lead for lead in scan.leads if self._personal or not lead.personal}
+    def find_all(self, passages: list[Passage]) -> list[tuple[Passage, Sequence[Found]]]:
+        """Those in which `find` finds something, each with what it finds."""
+        short = [_sourced(text, source) for text, source, _, _, _ in passages if len(text) < _SHORT]
+        least = _SHORT if not self._own and _are_plain(short) else 1
+        return [
+            (each, found)
+            for each in passages
+            if len(each[0]) >= least and (found := self.find(each[0], source=each[1], by_model=each[2]))
+        ]
 
-    def _find(self, text: str, source: str, by_model: bool) -> Sequence[Found]:
-        rules, cues = self._wanted(scan := _scans.of(sourced(text, source)))
-        found = []
-        if rules or cues:
-            view = View(text, wide=scan.wide)
-            raw = utf8(view.text)
-            found = [each for rule in rules for each in _by_rule(rule, raw)]
-            # In postgres://app:password@db.example, what follows the colon is no email address.
-            if passwords := {each.end for each in found if each.kind == "secret"}:
-                found = [each for each in found if each.kind != "email" or raw.find(b"@", *each[:2]) not in passwords]
-            found = _in_characters(merged(found), raw)
-            reader = Reader(view.text, raw, source, by_model)
-            found += [each for cue in cues for each in reader.find(cue) if each.kind not in self._keep]
-            if by_model:  # a helpline that it knows by heart is nobody's, and the judge should see it
-                found = [each for each in found if each.kind != "phone" or not _TOLL_FREE.match(view.text, each.start)]
-            found = view.placed(merged(found))
+    def _find(self, text: str, source: str, by_model: bool, scan: _Scan) -> Sequence[Found]:
+        view = View(text, wide=scan.wide)
+        found = [each for each in scan.by_rule if each.kind not in self._keep]
+        # In postgres://app:password@db.example, what follows the colon is no email address.
+        if passwords := {each.end for each in found if each.kind == "secret"}:
+            found = [each for each in found if each.kind != "email" or view.text.find("@", *each[:2]) not in passwords]
+        found = merged(found)
+        reader = Reader(view.text, utf8(view.text), source, by_model) if scan.cues else None
+        for cue, personal, at in scan.cues:
+            if reader and (self._personal or not personal):
+                known = keyed_values(view.text, source, reader) if cue == "keyed" and not by_model else None
+                labelled = reader.find(cue, at) if known is None else known
+                found += [each for each in labelled if each.kind not in self._keep]
+        if by_model:  # a helpline that it knows by heart is nobody's, and the judge should see it
+            found = [each for each in found if each.kind != "phone" or not _TOLL_FREE.match(view.text, each.start)]
+        found = view.placed(merged(found))
         return tuple(merged(found + self._by_user_patterns(text)) if self._own else found)
 
     def _by_user_patterns(self, text: str) -> list[Found]:
@@ -197,7 +220,9 @@ class Finder:
             view = View(text[at:end])
             raw = utf8(view.text)
             own = [Found(*span, kind) for kind, each in self._own.items() for span in _by_user_pattern(each, raw)]
-            placed = view.placed(_in_characters(merged(own), raw))
+            own = merged(own)
+            spans = in_characters([each[:2] for each in own], raw)
+            placed = view.placed([Found(*span, each.kind) for span, each in zip(spans, own, strict=True)])
             found += [Found(at + each.start, at + each.end, each.kind) for each in placed]
         return found
 
@@ -206,18 +231,24 @@ def merged(found: list[Found]) -> list[Found]:
     """Overlapping values become one, so that no part of either stays."""
     if len(found) < 2:
         return found
-    result: list[Found] = []
-    for each in sorted(found, key=lambda each: (each.start, -each.end)):
-        if not result or each.start >= result[-1].end:
-            result.append(each)
-        elif each.end > result[-1].end:
-            result[-1] = result[-1]._replace(end=each.end)
+    last, *rest = sorted(found, key=itemgetter(0))
+    result = [last]
+    for each in rest:
+        if each.start >= last.end:
+            result.append(last := each)
+        elif each.end > last.end:  # it has the kind of the longest of those that start first
+            result[-1] = last = each if each.start == last.start else last._replace(end=each.end)
     return result
 
 
-def _by_rule(rule: Rule, raw: bytes) -> Iterator[Found]:
-    pattern, at = _compiled(rule.pattern), 0
-    group = pattern.groups
+@cache
+def _compiled(source: str) -> tuple[Pattern, int]:
+    """With the group that holds the value."""
+    return (pattern := compile_pattern(source)), pattern.groups
+
+
+def _by_rule(rule: Rule, raw: bytes) -> Iterator[Span]:
+    (pattern, group), at = _compiled(rule.pattern), 0
     while match := pattern.search(raw, at):
         start, at = match.span(group)
         value = raw[start:at].decode()
@@ -226,7 +257,7 @@ def _by_rule(rule: Rule, raw: bytes) -> Iterator[Found]:
             # A rejected run of groups may still hold a value that starts at its next group.
             at = start + (len(value.encode()) or 1)
         if value and (rule.numeric or rule.valid(value)):
-            yield Found(start, at - (rule.kind == "email" and value.endswith("(")), rule.kind, rule.labelled)
+            yield start, at - (rule.kind == "email" and value.endswith("("))
 
 
 def _number_in(value: str, rule: Rule, raw: bytes, start: int) -> str:
@@ -256,7 +287,7 @@ def _number_in(value: str, rule: Rule, raw: bytes, start: int) -> str:
     return "" if joined or REFERENCE.search(before) or UNIT.match(after) else value
 
 
-def _by_user_pattern(pattern: Pattern, raw: bytes) -> Iterator[tuple[int, int]]:
+def _by_user_pattern(pattern: Pattern, raw: bytes) -> Iterator[Span]:
     """One search is linear, but a search for each of many matches need not be, so each sees only a window."""
     at = 0
     while at < len(raw):
@@ -270,15 +301,3 @@ def _by_user_pattern(pattern: Pattern, raw: bytes) -> Iterator[tuple[int, int]]:
         if start < end and b"\0" not in raw[start:end]:
             yield start, end
         at = max(match.end(), at + 1)
-
-
-def _in_characters(found: list[Found], raw: bytes) -> list[Found]:
-    if raw.isascii():
-        return found
-    moved = []
-    at = characters = 0
-    for each in found:
-        start = characters + len(raw[at : each.start].decode(errors="ignore"))
-        at, characters = each.end, start + len(raw[each.start : each.end].decode(errors="ignore"))
-        moved.append(Found(start, characters, each.kind, each.labelled))
-    return moved

@@ -10,6 +10,7 @@ from sidecar.masking.labels import NUMBERS, PERSONAL, ValueLabel, label_of
 from sidecar.masking.patterns import Pattern, compile_pattern, utf8
 from sidecar.masking.records import Records
 from sidecar.masking.rules import REFERENCE, UNIT, Found, compact
+from sidecar.model.memo import Memo
 
 # How a value is set off. json: "key": …; cell: <key>…; setting: KEY=… or --key …; code: key = …;
 # line: Key: … or | Key | … |; announced: my password is …; prose: any other sentence.
@@ -73,11 +74,12 @@ class Reader:
         self._read_to = 0
         self._scanned_to: dict[str, int] = {}
 
-    def find(self, cue: str) -> Iterator[Found]:
+    def find(self, cue: str, at: int = 0) -> Iterator[Found]:
+        """The cue matches nowhere before the byte `at`."""
         raw, is_ascii, finditer = self._raw, len(self._raw) == len(self._text), compiled(cues.CUES[cue]).finditer
         read: Callable[[str, int, int], Iterator[Found]] = getattr(self, cue)
         byte = start = self._read_to = 0
-        matches = finditer(raw)
+        matches = finditer(raw, at)
         while match := next(matches, None):
             first, at = match.span()
             start += first - byte if is_ascii else len(raw[byte:first].decode())
@@ -128,17 +130,15 @@ class Reader:
 
     def said(self, written: str, start: int, end: int) -> Iterator[Found]:
         """As in "my name is", "change the shipping address to" and "DOB 4/5/1990"."""
-        mine, yours = _MINE.match(written), _YOURS.match(written)
-        written = written[owner.end() if (owner := mine or yours) else 0 :]
-        label, size = _label_in(written)
+        label, owner, joint, ends_in_a_letter = _sayings.of(written)
+        first = self._text[end : end + 1]
+        if not label or (not joint and (ends_in_a_letter or first in ":：=")):
+            return  # the label is the start of a longer word, or a key
         # A model's "my name is" and a prompt's "your name is" are about the model.
-        if not label or (mine if self._by_model else yours) or (not owner and self._is_anybodys(label, start)):
+        if owner == ("my" if self._by_model else "your") or (not owner and self._is_anybodys(label, start)):
             return
         if not owner and label.strength == "weak" and self._text[start - 1 : start] in ("的", "の"):
             return  # of a place
-        joint, first = written[size:].strip(), self._text[end : end + 1]
-        if not joint and (first in ":：=" or (written[-1:].isalnum() and written.isascii())):
-            return  # the label is the start of a longer word, or a key
         if (
             label.kind == "name"
             and joint not in ("is", ":")
@@ -209,7 +209,7 @@ class Reader:
             self._read_to = at = cells[-1].end() + text.startswith("\r", cells[-1].end())
             for label, match in zip(columns, cells, strict=True):
                 if label:
-                    yield from self._whole(label, *match.span(2 if match[1] is None else 1))
+                    yield from self.whole(label, *match.span(2 if match[1] is None else 1))
 
     def _style(self, joint: str, ahead: str, end: int) -> Style | None:
         if joint.endswith(">") and not joint.endswith("=>"):
@@ -254,21 +254,21 @@ class Reader:
         if quote:
             string = _string(quote).match(text, start)
             if string and (style in ("json", "setting") or "\n" not in string[1]):
-                for found in self._whole(label, *string.span(1)):
+                for found in self.whole(label, *string.span(1)):
                     self._read_to = string.end()
                     yield found
         elif style == "cell":
             while child := _CHILD.match(text, start):
                 start = child.end()
                 if _PART.fullmatch(child[1]):
-                    yield from self._whole(label, *child.span(2))
+                    yield from self.whole(label, *child.span(2))
             if cell := _CELL.match(text, start):
-                yield from self._whole(label, *cell.span())
+                yield from self.whole(label, *cell.span())
         elif _OPENS_A_CONTAINER.match(text, start):
             yield from self._inside(label, start)
         elif style == "json":
             if (number := _SCALAR.match(text, start)) and label.kind != "name":
-                yield from self._whole(label, *number.span())
+                yield from self.whole(label, *number.span())
         else:
             if style == "setting":
                 yield from self._setting(label, at)
@@ -290,7 +290,7 @@ class Reader:
         # As in connect(password=pw).
         is_an_argument = self._text[end : end + 1] in (",", ")") and re.fullmatch("[a-z_]+", value)
         if not is_an_argument and not forms.is_code(value):
-            yield from self._whole(label, at, end)
+            yield from self.whole(label, at, end)
 
     def _bare(self, label: ValueLabel, at: int, style: Style) -> str:
         text = self._text
@@ -317,13 +317,14 @@ class Reader:
             return value  # in Chinese or Japanese, a word in Latin letters is no part of the sentence
         return value if forms.is_password(value, text, at, announced=announced) and forms.fits(label, value) else ""
 
-    def _whole(self, label: ValueLabel, start: int, end: int) -> Iterator[Found]:
-        """A value whose ends are marked."""
+    def whole(self, label: ValueLabel, start: int, end: int) -> tuple[Found, ...]:
+        """A value whose ends are marked, if it is what its label says."""
         written = self._text[start:end]
         value = written.strip()
-        if not forms.is_nothing(value) and forms.fits(label, value):
-            start += len(written) - len(written.lstrip())
-            yield _found(label, start, start + len(value))
+        if forms.is_nothing(value) or not forms.fits(label, value):
+            return ()
+        start += len(written) - len(written.lstrip())
+        return (_found(label, start, start + len(value)),)
 
     def _inside(self, label: ValueLabel, at: int) -> Iterator[Found]:
         """The items of a list, and the parts of an object."""
@@ -347,7 +348,7 @@ class Reader:
                 if _COLON.match(text, at):
                     counts[-1] = bool(_PART.fullmatch(text, *span))
                 elif counts[-1]:
-                    yield from self._whole(label, *span)
+                    yield from self.whole(label, *span)
         self._scanned_to[label.kind] = at
 
 
@@ -381,18 +382,33 @@ def _columns(header: str, mark: str) -> Iterator[ValueLabel | None]:
         yield label if label and label.kind and label.strength != "hint" else None
 
 
+def _saying(written: str) -> tuple[ValueLabel | None, str, str, bool]:
+    """Its label, whose value it is, what joins the two, and whether it ends in a plain letter."""
+    mine = _MINE.match(written)
+    if owner := mine or _YOURS.match(written):
+        written = written[owner.end() :]
+    label, size = _label_in(written)
+    whose = "my" if mine else "your" if owner else ""
+    return label, whose, written[size:].strip(), written[-1:].isalnum() and written.isascii()
+
+
+_sayings = Memo(_saying, lambda _: 150)
+
+
 def _label_in(written: str) -> tuple[ValueLabel | None, int]:
     """The label that a match starts with, and its length."""
-    return _label_at_start(_HEAD.match(written, 0, _MAX_LABEL)[0])  # type: ignore[index]
+    return _labels_at_start.of(_HEAD.match(written, 0, _MAX_LABEL)[0])  # type: ignore[index]
 
 
 _label_of_a_key = lru_cache(maxsize=1024)(_label_in)
 
 
-@lru_cache(maxsize=4096)
 def _label_at_start(head: str) -> tuple[ValueLabel | None, int]:
     key = match[0].decode() if (match := compiled(f"^{cues.EVERY_LABEL}").search(head.encode())) else ""
     return label_of(key), len(key)
+
+
+_labels_at_start = Memo(_label_at_start, lambda _: 60)  # a head may hold the start of a value
 
 
 @lru_cache(maxsize=16)

@@ -8,6 +8,7 @@ import re2
 from sidecar.model.errors import UserError
 
 Pattern = Any  # re2 exports no name for a compiled pattern
+Span = tuple[int, int]
 
 _OPTIONS = re2.Options()
 _OPTIONS.log_errors = False
@@ -47,6 +48,17 @@ def utf8(text: str) -> bytes:
     return text.encode("utf-8", "replace")
 
 
-def char_span(raw: bytes, start: int, end: int) -> tuple[int, int]:
-    before = len(raw[:start].decode(errors="ignore"))
-    return before, before + len(raw[start:end].decode(errors="ignore"))
+def char_span(raw: bytes, start: int, end: int) -> Span:
+    return in_characters([(start, end)], raw)[0]
+
+
+def in_characters(spans: Iterable[Span], raw: bytes) -> list[Span]:
+    """For spans of bytes, in the order of their starts."""
+    if raw.isascii():
+        return list(spans)
+    moved = []
+    at = characters = 0
+    for start, end in spans:
+        at, characters = start, characters + len(raw[at:start].decode(errors="ignore"))
+        moved.append((characters, characters + len(raw[start:end].decode(errors="ignore"))))
+    return moved

@@ -1,14 +1,14 @@
 """Gives each value of an interaction its placeholder, and knows the value again later without keeping it."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
 
 from sidecar.masking.echoes import Echoes, runs_of_words, without_plain_words
-from sidecar.masking.finder import PLACEHOLDER, Finder, View, identity, merged, unescaped
+from sidecar.masking.finder import PLACEHOLDER, Finder, View, identity, merged
 from sidecar.masking.forms import DATE
 from sidecar.masking.labels import NUMBERS, PERSONAL
+from sidecar.masking.passages import Passage, is_json
 from sidecar.masking.patterns import utf8
 from sidecar.masking.rules import Found
 from sidecar.model.text import letters
@@ -21,8 +21,7 @@ _CLEAR_BEFORE = re.compile(r'^\Z|\D[ "\n]\Z')
 _CLEAR_AFTER = re.compile(r'[.,!?]?(?:\Z|[ \n](?:[A-Za-z]|\Z))|"[,}\]]')
 _OUTSIDE_A_STRING = re.compile(r"[\d.eE+-]*")
 
-# A text, the tool that it went to or came from, and whether the model wrote it.
-_Passage = tuple[str, str, bool]
+_Key = tuple[str, str, bool]  # the start of a Passage
 
 
 def kind_of(placeholder: str) -> str:
@@ -39,13 +38,13 @@ class Placeholders:
         self.echoed: dict[str, list[Found]] = {}  # by text, the values in it that were given away elsewhere
         self._finder, self._key, self._salt = finder, key, utf8(trace_id)
         self._known = known
-        self._texts: dict[_Passage, Sequence[Found]] = {}
-        self._places: dict[_Passage, list[tuple[int, int, str]]] = {}
+        self._texts: dict[_Key, Sequence[Found]] = {}
+        self._places: dict[_Key, list[tuple[int, int, str]]] = {}
         self._echoes = Echoes()
         self._taken = set(known.values())
         self._given: dict[tuple[str, str], str] = {}
         self._by_spelling: dict[tuple[str, str], str] = {}
-        self._counts: Counter[str] = Counter()
+        self._counts: dict[str, int] = {}
 
     def reserve(self, text: str) -> None:
         """Its placeholders stand for other values."""
@@ -65,10 +64,20 @@ class Placeholders:
                 for f in self._finder.find(asked + text)
                 if f.start >= shift
             ]
-        for each in found:
-            if each.labelled or each.kind in (*NUMBERS, "secret"):
-                self._echoes.add(each.kind, text[each.start : each.end])
-        self._texts[text, source, by_model] = found
+        self._take((text, source, by_model), found)
+
+    def learn_all(self, passages: list[Passage], found: list[tuple[Passage, Sequence[Found]]]) -> None:
+        """`found` is what the finder gave for them."""
+        self.reserve("\0".join([passage[0] for passage in passages]))
+        for passage, values in found:
+            if passage[3] != "id" and passage[:3] not in self._texts:
+                self._take(passage[:3], values)
+
+    def _take(self, key: _Key, found: Sequence[Found]) -> None:
+        for start, end, kind, labelled in found:
+            if labelled or kind in NUMBERS or kind == "secret":
+                self._echoes.add(kind, key[0][start:end])
+        self._texts[key] = found
         self.any = self.any or bool(found)
 
     def expect(self, kind: str, value: str) -> None:
@@ -93,15 +102,19 @@ class Placeholders:
             self._texts[text, source, by_model] = merged([*self._texts[text, source, by_model], *found])
             self.any = True
 
-    def hide(self, text: str, source: str = "", by_model: bool = False, *, is_json: bool = False) -> str:
-        if not (places := self._placed((text, source, by_model))):
-            return text
-        parts: list[str] = []
-        at = 0
-        for start, end, placeholder in _inside_json(text, places) if is_json else places:
-            parts += text[at:start], placeholder
-            at = end
-        return "".join(parts) + text[at:]
+    def hide(self, text: str, source: str = "", by_model: bool = False) -> str:
+        return _replaced(text, self._placed((text, source, by_model)))
+
+    def hidden(self, passages: list[Passage]) -> list[tuple[Passage, str]]:
+        """Those that change, each with its new text."""
+        if self._echoes:
+            self.echoed = self._echoes.find_all({each[0] for each in passages} - {key[0] for key in self._texts})
+        holding = {key[0] for key in self._texts} | {text for text, echoes in self.echoed.items() if echoes}
+        changed = []
+        for each in passages:
+            if (text := each[0]) in holding and (places := self._placed(each[:3])):
+                changed.append((each, _replaced(text, _inside_json(text, places) if is_json(each) else places)))
+        return changed
 
     def move(self, answer: str, start: int, end: int) -> tuple[int, int]:
         """Where a span of the answer is after hiding. It grows to hold each placeholder that it touches."""
@@ -124,11 +137,13 @@ class Placeholders:
             self.fingerprints.setdefault(fingerprint, new[old])
         return PLACEHOLDER.sub(lambda match: new.get(match[0], match[0]), text)
 
-    def _placed(self, key: _Passage) -> list[tuple[int, int, str]]:
+    def _placed(self, key: _Key) -> list[tuple[int, int, str]]:
         if key not in self._places:
             text, found = key[0], self._texts.get(key, [])
-            if self._echoes and (echoes := self._echoes.find(text)):
-                found, self.echoed[text] = merged([*found, *echoes]), merged(echoes)
+            if self._echoes and text not in self.echoed:
+                self.echoed[text] = self._echoes.find(text)
+            if echoes := self.echoed.get(text):
+                found = merged([*found, *echoes])
             self._places[key] = places = []
             for start, end, kind, _ in found:
                 self.crowded = self.crowded or (kind not in PERSONAL and _is_crowded(text, start, end))
@@ -141,7 +156,7 @@ class Placeholders:
         return self._by_spelling[kind, value]
 
     def _for_a_new_spelling(self, kind: str, value: str) -> str:
-        key, plain = (kind, identity(kind, value)), letters(unescaped(value))
+        key, plain = self._echoes.identify(kind, value)
         if kind == "name" and len(words := value.split()) > 1:
             # Where a record gives the first and the last name apart, the judge must see the same two in the whole.
             parts = [self._echoes.whole.get(letters(word)) for word in words]
@@ -151,25 +166,35 @@ class Placeholders:
             key = self._echoes.whole.get(plain, key)  # a part has the placeholder of the whole
         if key not in self._given:
             fingerprint = self._fingerprint(key[1])
-            known = self._known.get(fingerprint) or (
-                self._known and self._known.get(self._fingerprint(plain, len(plain)))
+            known = self._known and (
+                self._known.get(fingerprint) or self._known.get(self._fingerprint(plain, len(plain)))
             )
             self._given[key] = placeholder = known or self._next(key[0])
             self.fingerprints.setdefault(fingerprint, placeholder)
             for spelling in self._echoes.spellings.get(key, ()):
-                self.fingerprints.setdefault(self._fingerprint(spelling, len(spelling)), placeholder)
+                digest = fingerprint if spelling == key[1] else self._fingerprint(spelling)
+                self.fingerprints.setdefault(len(spelling) << _BITS | digest, placeholder)
         return self._given[key]
 
     def _next(self, kind: str) -> str:
         while True:
-            self._counts[kind] += 1
-            if (placeholder := f"[{kind.upper()}_{self._counts[kind]}]") not in self._taken:
+            self._counts[kind] = number = self._counts.get(kind, 0) + 1
+            if (placeholder := f"[{kind.upper()}_{number}]") not in self._taken:
                 return placeholder
 
     def _fingerprint(self, value: str, length: int = 0) -> int:
         """One that has the length of its value is also sought where the value has no label."""
         digest = blake2b(self._salt + b"\0" + utf8(value), key=self._key(), digest_size=_BITS // 8).digest()
         return length << _BITS | int.from_bytes(digest)
+
+
+def _replaced(text: str, places: Iterable[tuple[int, int, str]]) -> str:
+    parts: list[str] = []
+    at = 0
+    for start, end, placeholder in places:
+        parts += text[at:start], placeholder
+        at = end
+    return "".join(parts) + text[at:]
 
 
 def _is_crowded(text: str, start: int, end: int) -> bool:

@@ -26,8 +26,10 @@ _BUSINESSES = """rating, stars, review count, hours, opening hours, categories, 
     store, shop, restaurant, hotel, branch, airport, station, warehouse, place, server, host, port, hostname, interface,
     team, club, version, repo, repository, file, parameters, arguments, 门店, 营业时间, 店舗, 営業時間"""
 _FIRMS = "inc|ltd|llc|gmbh|corp|hotel|restaurant|cafe|café|museum|store|bank|university|hospital|clinic|airport|tower"
+# Without this in a text, no record in it has a firm's name. A record goes on after the records inside it.
+ANY_FIRM = rf"(?is:name(?:\W+[\w' ]*|\W*\{{.*)\b(?:{_FIRMS})\b)"
 _IS_THE_KEY = r"""(?:\\*["'])?\**[ \t]*[:=：>]"""
-_SIGNS = (
+SIGNS = (
     _OF_A_PERSON,
     _OF_A_STREET,
     labels.either(_GOODS) + _IS_THE_KEY,
@@ -36,7 +38,7 @@ _SIGNS = (
     labels.pattern(("birth_date", "national_id", "name"), ("sure",)) + _IS_THE_KEY,
     labels.either("died, death date, date of death, known for, biography, wikipedia, wikidata") + _IS_THE_KEY,
 )
-_PERSON, _STREET, _GOOD, _BUSINESS, _CONTACT, _SURELY_A_PERSON, _FAMOUS = range(len(_SIGNS))
+_PERSON, _STREET, _GOOD, _BUSINESS, _CONTACT, _SURELY_A_PERSON, _FAMOUS = range(len(SIGNS))
 _EDGE = re.compile(r"[{}]|<(/?)([A-Za-z_][\w:.-]{0,60})(?: [^<>]{0,200})?(?<!/)>")
 _KEY_BEFORE = re.compile(r"""(?<!\w)(\w+)\\*["']?\s*[:=]\s*\[?\s*\Z""")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\x00-\x7f]+")
@@ -50,7 +52,7 @@ _NEAR = 250  # characters; how far a record reaches that has no brackets
 
 @lru_cache(maxsize=1)
 def _signs() -> PatternSet:
-    return PatternSet(_SIGNS)
+    return PatternSet(SIGNS)
 
 
 def subject_of(key: str) -> str | None:
