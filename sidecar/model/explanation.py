@@ -1,14 +1,14 @@
 """How a trace was read: its steps, and why one text was taken as the question and another as the answer.
 
 Every interaction has one, so these records are stored by position. A new field goes last, with a default.
+One that holds the app's text must be listed in `masking/passages.py`.
 """
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 # Why a model call is the answer.
 CHOSEN = {
@@ -84,14 +84,6 @@ class Explanation(Struct, frozen=True, array_like=True, omit_defaults=True, gc=F
     history_cut: int = 0  # earlier messages that were not kept
     library: str = ""  # where the text is missing: the library that sent the spans, if known
     candidates: tuple[AnswerCandidate, ...] = ()  # of an unsure interaction
-
-    def with_texts(self, change: Callable[[str], str]) -> "Explanation":
-        """For masking: these are all of its texts that come from the app."""
-        steps = tuple(replace(step, name=change(step.name)) for step in self.steps)
-        candidates = tuple(
-            AnswerCandidate(one.step, change(one.pattern), change(one.opening)) for one in self.candidates
-        )
-        return replace(self, steps=steps, candidates=candidates)
 
     def is_settled_by(self, preferred: Sequence[str]) -> bool:
         return any(one.usable_pattern in preferred for one in self.candidates)
