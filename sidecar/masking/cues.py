@@ -61,8 +61,10 @@ CUES = {
     "signed": rf"[+(]?\b\d(?:[ ().-]{{0,2}}\d){{5,14}}(?:x\d+)?{_SIGNS_OFF}",
     "table": rf'(?m:^|\x00|[,;\t]|\| )"?{ANY_LABEL}{_NEXT_COLUMN}',
 }
-# Matches wherever the cue does. Counting words takes more states than RE2 keeps, and then ten times as long.
-ROUGH_CUES = CUES | {"number": CUES["number"].replace(_SOME_WORDS, _SOME_WORDS.replace("{0,10}", "*"))}
+_SIGNED = r"\d" + _SIGNS_OFF.replace("$", r"(?:$|\x00)")
+# Each matches wherever its cue does, also in texts that are joined by NUL. To count the words before a number,
+# RE2 needs more states than it keeps, and then takes ten times as long.
+ROUGH_CUES = CUES | {"number": CUES["number"].replace("{0,10}", "*"), "signed": _SIGNED}
 
 
 class Lead(NamedTuple):
@@ -78,6 +80,7 @@ class Lead(NamedTuple):
     needs_a_person: bool = False  # a sign of one, somewhere in the text
 
 
+NUMBER_LEAD = Lead("number", LONG_NUMBER)
 # Of the leads of one cue, the first that a text holds counts.
 LEADS = (
     Lead("keyed", rough((*_SECRETS, "cvv", *NUMBERS)) + _ASSIGNS),
@@ -90,6 +93,6 @@ LEADS = (
     Lead("said", rough(_PLACES, ("sure", "weak")) + rf" ?(?:(?:{IS}|[:：])?{_STARTS_A_PLACE}|{IS}[a-z]+ \d)", True),
     Lead("introduced", _INTRODUCES, True),
     Lead("code", rough(("cvv", "pin")) + FILLER + r"\d"),
-    Lead("signed", r"\d" + _SIGNS_OFF.replace("$", r"(?:$|\x00)")),  # NUL ends each of the texts that are joined
+    Lead("signed", _SIGNED),
     Lead("table", rough(None, _ALL) + r'\d?"?(?:[,;\t]"?\w| +\|)|[,;\t]"?' + rough(None, _ALL) + r'"?\r?\n'),
 )

@@ -100,11 +100,13 @@ class Echoes:
         if value in self._seen:
             return
         self._seen.add(value)
-        key, _ = self.identify(kind, value := unescaped(value))
-        for spelling in spellings(kind, value):
+        key, whole = self.identify(kind, value := unescaped(value))
+        for spelling in dict.fromkeys(spellings(kind, value)):
             self._spelt.add(spelling)
             self._sought.setdefault(spelling if kind == "secret" else lowered(spelling), (kind, _digits(spelling)))
-            if (plain := letters(spelling)) and (spelling is value or plain not in self.whole):
+            if (plain := whole if spelling is value else letters(spelling)) and (
+                spelling is value or plain not in self.whole
+            ):
                 self.whole[plain] = key
                 self.spellings.setdefault(key, []).append(plain)
                 self._lengths.add(min(len(plain), _MAX_CHARS))

@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from sidecar.masking import forms, records
-from sidecar.masking.cues import LEADS, LONG_NUMBER, ROUGH_CUES
+from sidecar.masking.cues import LEADS, LONG_NUMBER, NUMBER_LEAD, ROUGH_CUES, Lead
 from sidecar.masking.labelled import Reader, compiled
 from sidecar.masking.labels import NUMBERS, PERSONAL
 from sidecar.masking.outlines import keyed_values
@@ -108,63 +108,51 @@ def _sourced(text: str, source: str) -> str:
     return f"{source}:\0{text}" if source else text
 
 
-def _quick_look(text: str) -> tuple[list[Rule], dict[str, bool], bool] | None:
-    """The rules that match, the cues that may, with whether each is only personal, and whether it has wide letters."""
-    of_rules, of_labels = _sets()
-    hits = of_rules.hits(raw := utf8(text := unescaped(text)))
-    if wide := _IS_WIDE in hits:
-        hits = of_rules.hits(raw := utf8(text.translate(_NARROW)))
-    if not (labels := of_labels.hits(raw)) and not hits and not wide:
-        return None
-    cues = {"number": False} if _HAS_A_LONG_NUMBER in hits else {}
-    for hit in sorted(labels):
-        lead = LEADS[hit]
-        if lead.cue not in cues and (not lead.needs_a_person or compiled(records.ANY_SIGN).search(raw)):
-            cues[lead.cue] = lead.personal
-    rules = [RULES[hit] for hit in sorted(hits) if hit < len(RULES)]
-    return (rules, cues, wide) if rules or cues or wide else None
-
-
-def _are_plain(texts: list[str]) -> bool:
-    """True only if `_scan` would find nothing in any of them."""
-    if (look := _quick_look(text := "\0".join(texts))) is None:
-        return True
-    rules, cues, wide = look
-    if rules or wide or len(cues) > 1 or "number" not in cues:
-        return False
-    # Most ids have a long number, and no label before it.
-    return not PLACEHOLDER.search(text := unescaped(text)) and not compiled(ROUGH_CUES["number"]).search(utf8(text))
-
-
 class _Scan(NamedTuple):
-    """The places in the view of a text where something matched, whatever the settings."""
+    """What may apply to a text, whatever the settings."""
 
-    by_rule: Sequence[Found] = ()
-    cues: Sequence[tuple[str, bool, int]] = ()  # each with whether it is only personal, and the byte where it may start
+    by_rule: tuple[Found, ...] = ()  # in its view
+    leads: tuple[Lead, ...] = ()  # one for each cue
     wide: bool = False  # it has wide letters
 
 
 _PLAIN = _Scan()
 
 
+def _quick_look(text: str) -> tuple[list[Rule], tuple[Lead, ...], bool] | None:
+    """The rules and leads that match, and whether it has wide letters. If None, also for each part between two NULs."""
+    of_rules, of_labels = _sets()
+    hits = of_rules.hits(raw := utf8(text := unescaped(text)))
+    if wide := _IS_WIDE in hits:
+        hits = of_rules.hits(raw := utf8(text.translate(_NARROW)))
+    if not (labels := of_labels.hits(raw)) and not hits and not wide:
+        return None
+    leads = {"number": NUMBER_LEAD} if _HAS_A_LONG_NUMBER in hits else {}
+    for hit in sorted(labels):
+        lead = LEADS[hit]
+        if lead.cue not in leads and (not lead.needs_a_person or compiled(records.ANY_SIGN).search(raw)):
+            leads[lead.cue] = lead
+    rules = [RULES[hit] for hit in sorted(hits) if hit < len(RULES)] if hits else []
+    if not (rules or leads or wide):
+        return None
+    # A cue may match only once the placeholders have been blanked.
+    if rules or wide or PLACEHOLDER.search(text) or any(compiled(ROUGH_CUES[cue]).search(raw) for cue in leads):
+        return rules, tuple(leads.values()), wide
+    return None
+
+
 def _scan(text: str, source: str) -> _Scan:
     if (look := _quick_look(_sourced(text, source))) is None:
         return _PLAIN
-    rules, cues, wide = look
-    raw = utf8(View(text, wide=wide).text)
-    by_rule = []
+    rules, leads, wide = look
+    raw, found = utf8(View(text, wide=wide).text) if rules else b"", []
     for rule in rules:
-        by_rule += [Found(*span, rule.kind, rule.labelled) for span in in_characters(_by_rule(rule, raw), raw)]
-    matched = [
-        (cue, personal, match.start())
-        for cue, personal in cues.items()
-        if (match := compiled(ROUGH_CUES[cue]).search(raw))
-    ]
-    return _Scan(tuple(by_rule), tuple(matched), wide) if by_rule or matched else _PLAIN
+        found += [Found(*span, rule.kind, rule.labelled) for span in in_characters(_by_rule(rule, raw), raw)]
+    return _Scan(tuple(found), leads, wide) if found or leads else _PLAIN
 
 
 # The checks and masking both look at an answer.
-_scans = Memo(_scan, lambda scan: 0 if scan is _PLAIN else 500 + 150 * len(scan.by_rule))
+_scans = Memo(_scan, lambda scan: 0 if scan is _PLAIN else 250 + 150 * len(scan.by_rule))
 
 
 class Finder:
@@ -186,13 +174,18 @@ class Finder:
 
     def find_all(self, passages: list[Passage]) -> list[tuple[Passage, Sequence[Found]]]:
         """Those in which `find` finds something, each with what it finds."""
-        short = [_sourced(text, source) for text, source, _, _, _ in passages if len(text) < _SHORT]
-        least = _SHORT if not self._own and _are_plain(short) else 1
-        return [
-            (each, found)
-            for each in passages
-            if len(each[0]) >= least and (found := self.find(each[0], source=each[1], by_model=each[2]))
-        ]
+        short, suspects = [], []
+        for each in passages:
+            text, source, _, _, _ = each
+            if len(text) < _SHORT:
+                short.append(_sourced(text, source) if source else text)
+            elif _scans.of(text, source) is not _PLAIN:
+                suspects.append(each)
+        if self._own or _quick_look("\0".join(short)):
+            suspects = passages
+        elif not suspects:
+            return []
+        return [(each, found) for each in suspects if (found := self.find(each[0], source=each[1], by_model=each[2]))]
 
     def _find(self, text: str, source: str, by_model: bool, scan: _Scan) -> Sequence[Found]:
         view = View(text, wide=scan.wide)
@@ -201,12 +194,13 @@ class Finder:
         if passwords := {each.end for each in found if each.kind == "secret"}:
             found = [each for each in found if each.kind != "email" or view.text.find("@", *each[:2]) not in passwords]
         found = merged(found)
-        reader = Reader(view.text, utf8(view.text), source, by_model) if scan.cues else None
-        for cue, personal, at in scan.cues:
-            if reader and (self._personal or not personal):
+        if cues := [lead.cue for lead in scan.leads if self._personal or not lead.personal]:
+            reader = Reader(view.text, utf8(view.text), source, by_model)
+            for cue in cues:
                 known = keyed_values(view.text, source, reader) if cue == "keyed" and not by_model else None
-                labelled = reader.find(cue, at) if known is None else known
-                found += [each for each in labelled if each.kind not in self._keep]
+                found += [
+                    each for each in (reader.find(cue) if known is None else known) if each.kind not in self._keep
+                ]
         if by_model:  # a helpline that it knows by heart is nobody's, and the judge should see it
             found = [each for each in found if each.kind != "phone" or not _TOLL_FREE.match(view.text, each.start)]
         found = view.placed(merged(found))

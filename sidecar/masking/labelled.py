@@ -74,12 +74,15 @@ class Reader:
         self._read_to = 0
         self._scanned_to: dict[str, int] = {}
 
-    def find(self, cue: str, at: int = 0) -> Iterator[Found]:
-        """The cue matches nowhere before the byte `at`."""
+    def find(self, cue: str) -> Iterator[Found]:
         raw, is_ascii, finditer = self._raw, len(self._raw) == len(self._text), compiled(cues.CUES[cue]).finditer
         read: Callable[[str, int, int], Iterator[Found]] = getattr(self, cue)
         byte = start = self._read_to = 0
-        matches = finditer(raw, at)
+        matches = finditer(raw)
+        if cue == "number":
+            matches = (
+                finditer(raw, rough.start()) if (rough := compiled(cues.ROUGH_CUES[cue]).search(raw)) else iter(())
+            )
         while match := next(matches, None):
             first, at = match.span()
             start += first - byte if is_ascii else len(raw[byte:first].decode())
@@ -156,7 +159,8 @@ class Reader:
         """A number straight after its label, or a few words later if it has the form of its kind."""
         text = self._text
         label, size = _label_in(written)
-        if not label or _is_inside_a_word(label, text[start - 1 : start], written):
+        # The match may start with a longer label of another kind, as `account key` is.
+        if not label or label.kind not in forms.READERS or _is_inside_a_word(label, text[start - 1 : start], written):
             return
         if not (match := _GAP.match(written, size)):
             return
@@ -352,7 +356,7 @@ class Reader:
         self._scanned_to[label.kind] = at
 
 
-def asked_for(question: str, reply: str) -> str:
+def _asked_for(question: str, reply: str) -> str:
     """After "What is your date of birth?", the words that would label a bare reply. "" after any other question."""
     if not (asked := compiled(cues.ASKS).search(utf8(question[-200:]))):
         return ""
@@ -362,6 +366,9 @@ def asked_for(question: str, reply: str) -> str:
         return ""
     value = forms.READERS.get(label.kind, forms.token)(reply, 0)
     return f"my {label.word} is " if len(value) >= len(reply.rstrip(".!。 ")) else ""
+
+
+asked_for = Memo(_asked_for, len).of  # each later turn sends them again
 
 
 def _found(label: ValueLabel, start: int, end: int) -> Found:

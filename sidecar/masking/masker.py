@@ -126,16 +126,15 @@ class Masker:
         return Placeholders(self._finder, self._key, trace_id, known)
 
     def _hashed_ids(self, seen: Interaction) -> dict[str, Any]:
-        ids = passages.of_ids(seen)
-        return {str(name): self._keyed(text) for text, _, _, _, (name,) in ids if self._is_private(text)}
+        ids = {field: getattr(seen, field) for field in passages.IDS}
+        return {field: self._keyed(value) for field, value in ids.items() if value and self._is_private(value)}
 
     def _mask_once(self, checked: Checked) -> tuple[Checked, bool]:
         seen = checked.interaction
-        own = passages.of_interaction(seen)
-        details = [_split_detail(failure, seen.output) for failure in checked.failures]
-        texts = own + [prose(reason) for reason, _ in details]
-        found = self._finder.find_all(texts + passages.of_ids(seen))
-        if not found and not seen.history:
+        texts = own = passages.of_interaction(seen)
+        if details := checked.failures and [_split_detail(failure, seen.output) for failure in checked.failures]:
+            texts = own + [prose(reason) for reason, _ in details]
+        if not (found := self._finder.find_all(texts)) and not seen.history:
             return checked, False
         replies, earlier = list(_replies(seen)), list(self._earlier.values(seen.history))
         if not (found or replies or earlier):

@@ -64,7 +64,7 @@ def _slots(joined: str, source: str) -> _Slots | bool:
     return [(places[end], end - start > 1, labels) for (start, end), labels in reader.labels.items() if end in places]
 
 
-_known = Memo(_slots, lambda slots: 250 * len(slots or ()))
+_known = Memo(_slots, lambda slots: 160 * len(slots or ()), megabytes=4)
 
 
 def keyed_values(text: str, source: str, reader: Reader) -> list[Found] | None:

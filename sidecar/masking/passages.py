@@ -23,9 +23,10 @@ Path = Sequence[str | int]
 # A text, the tool that it went to or came from, whether the model wrote it, its form and its path.
 Passage = tuple[str, str, bool, Form, Path]
 
-_PROSE = [
-    (name, name == "output", (name,))
-    for name in ("input", "prompt", "system_prompt", "output", "error", "route", "response_id", "prompt_version")
+_PROSE = ("input", "prompt", "system_prompt", "output", "error", "route", "response_id", "prompt_version")
+IDS = ("conversation_id", "user_id")
+_FIELDS: list[tuple[str, bool, Form, Path]] = [
+    (name, name == "output", "id" if name in IDS else "prose", (name,)) for name in _PROSE + IDS
 ]
 _encode = msgspec.json.Encoder().encode
 
@@ -44,11 +45,11 @@ def prose(text: str, *path: str | int) -> Passage:
 def of_interaction(seen: Interaction) -> list[Passage]:
     """In the order in which their values are numbered."""
     found: list[Passage] = []
-    for name, by_model, path in _PROSE:
+    for name, by_model, form, path in _FIELDS:
         if text := getattr(seen, name):
-            found.append((text, "", by_model, "prose", path))
+            found.append((text, "", by_model, form, path))
     for at, turn in enumerate(seen.history):
-        form: Form = "data" if turn.role == "tool" else "prose"
+        form = "data" if turn.role == "tool" else "prose"
         found.append((turn.content, turn.tool or "", turn.role == "assistant", form, ("history", at, "content")))
         if turn.tool:
             found.append(_data(turn.tool, "", ("history", at, "tool")))
@@ -71,14 +72,12 @@ def of_interaction(seen: Interaction) -> list[Passage]:
     return found
 
 
-def of_ids(seen: Interaction) -> list[Passage]:
-    return [
-        (text, "", False, "id", (name,)) for name in ("conversation_id", "user_id") if (text := getattr(seen, name))
-    ]
-
-
 def of_case(case: GoldenCase) -> list[Passage]:
-    found: list[Passage] = [(*each[:4], ("interaction", *each[4])) for each in of_interaction(case.interaction)]
+    found: list[Passage] = [
+        (text, source, by_model, form, ("interaction", *path))
+        for text, source, by_model, form, path in of_interaction(case.interaction)
+        if form != "id"
+    ]
     found += (_data(text, "", (name,)) for name in ("category", "notes") if (text := getattr(case, name)))
     if case.reference_answer:
         found.append((case.reference_answer, "", True, "prose", ("reference_answer",)))
@@ -86,13 +85,13 @@ def of_case(case: GoldenCase) -> list[Passage]:
 
 
 def _of_calls(calls: Iterable[ToolCall], field: str) -> list[Passage]:
-    found = []
+    found: list[Passage] = []
     for at, call in enumerate(calls):
-        found.append(_data(call.name, "", (field, at, "name")))
+        found.append((call.name, "", False, "data", (field, at, "name")))
         if call.arguments is not None:
             found.append(_data(call.arguments, call.name, (field, at, "arguments")))
         if call.result:
-            found.append(_data(call.result, call.name, (field, at, "result")))
+            found.append((call.result, call.name, False, "data", (field, at, "result")))
     return found
 
 

@@ -20,6 +20,9 @@ _BITS = 24
 _CLEAR_BEFORE = re.compile(r'^\Z|\D[ "\n]\Z')
 _CLEAR_AFTER = re.compile(r'[.,!?]?(?:\Z|[ \n](?:[A-Za-z]|\Z))|"[,}\]]')
 _OUTSIDE_A_STRING = re.compile(r"[\d.eE+-]*")
+_WHILE_JSON = re.compile(
+    r"""(?:"[^"]*+"?|[\s\[\]{},:]++|(?:-?\d++(?:\.\d++)?(?:[eE][+-]?\d++)?|true|false|null|NaN|-?Infinity)(?=\s*+(?:[,\]}]|\Z)))*+"""
+)
 
 _Key = tuple[str, str, bool]  # the start of a Passage
 
@@ -68,7 +71,7 @@ class Placeholders:
 
     def learn_all(self, passages: list[Passage], found: list[tuple[Passage, Sequence[Found]]]) -> None:
         """`found` is what the finder gave for them."""
-        self.reserve("\0".join([passage[0] for passage in passages]))
+        self.reserve("\0".join([text for text, _, _, form, _ in passages if form != "id"]))
         for passage, values in found:
             if passage[3] != "id" and passage[:3] not in self._texts:
                 self._take(passage[:3], values)
@@ -107,6 +110,7 @@ class Placeholders:
 
     def hidden(self, passages: list[Passage]) -> list[tuple[Passage, str]]:
         """Those that change, each with its new text."""
+        passages = [each for each in passages if each[3] != "id"]
         if self._echoes:
             self.echoed = self._echoes.find_all({each[0] for each in passages} - {key[0] for key in self._texts})
         holding = {key[0] for key in self._texts} | {text for text, echoes in self.echoed.items() if echoes}
@@ -204,13 +208,15 @@ def _is_crowded(text: str, start: int, end: int) -> bool:
 def _inside_json(text: str, places: list[tuple[int, int, str]]) -> Iterator[tuple[int, int, str]]:
     """JSON stays JSON: a masked number becomes a string, and no placeholder takes a quote or half an escape."""
     plain = text.replace("\\\\", "\0\1").replace('\\"', "\0\1")
-    at = quotes = 0
+    at = quotes = json_ends = 0
     for start, end, placeholder in places:
         start, end = max(at, start - (plain[start] == "\1")), end + (plain[end - 1] == "\0")
         quotes += plain.count('"', at, start)
         at = start
         for piece in plain[start:end].split('"'):
-            if quotes % 2 and piece:
+            if piece and not quotes % 2:  # a text may only begin as JSON
+                json_ends = json_ends or _WHILE_JSON.match(plain).end()  # type: ignore[union-attr]
+            if piece and (quotes % 2 or at + len(piece) > json_ends):
                 yield at, at + len(piece), placeholder
             elif number := re.search(r"\d", piece):
                 first = at + number.start()
