@@ -5,9 +5,9 @@ from typing import NamedTuple
 from sidecar.masking.labels import NUMBERS, PERSONAL, VARIANTS, Strength, pattern, rough
 
 _QUOTE = r"""\\*["']"""
-_THEN_ITS_VALUE = rf"""(?:{_QUOTE}, ?{_QUOTE}value|["']?\r?\n +value)"""  # in a list of names and values
+THEN_ITS_VALUE = rf"""(?:{_QUOTE}, ?{_QUOTE}value|["']?\r?\n +value)"""  # in a list of names and values
 _ASSIGNS = (
-    rf"(?:(?:[ _-]?\d\d?|[_-]?{VARIANTS})?{_THEN_ITS_VALUE}?(?:{_QUOTE})?\]?[*`]*[ \t]*(?:=>|:=?|=|：)"
+    rf"(?:(?:[ _-]?\d\d?|[_-]?{VARIANTS})?{THEN_ITS_VALUE}?(?:{_QUOTE})?\]?[*`]*[ \t]*(?:=>|:=?|=|：)"
     r"""|\d?(?: [\w:]+="[^"<>]*")*>|\** *\|)"""
 )
 IS = (

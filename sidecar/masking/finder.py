@@ -195,9 +195,9 @@ class Finder:
             found = [each for each in found if each.kind != "email" or view.text.find("@", *each[:2]) not in passwords]
         found = merged(found)
         if cues := [lead.cue for lead in scan.leads if self._personal or not lead.personal]:
-            reader = Reader(view.text, utf8(view.text), source, by_model)
+            reader = Reader(view.text, source, by_model=by_model)
             for cue in cues:
-                known = keyed_values(view.text, source, reader) if cue == "keyed" and not by_model else None
+                known = keyed_values(reader) if cue == "keyed" else None
                 found += [
                     each for each in (reader.find(cue) if known is None else known) if each.kind not in self._keep
                 ]

@@ -67,15 +67,15 @@ def compiled(pattern: str) -> Pattern:
 class Reader:
     """One text. Each method that is named in `cues.CUES` takes a match and its place, and gives the values there."""
 
-    def __init__(self, text: str, raw: bytes, source: str, by_model: bool) -> None:
-        self._text, self._raw, self._by_model = text, raw, by_model
+    def __init__(self, text: str, source: str, *, by_model: bool) -> None:
+        self.text, self.raw, self.source, self.by_model = text, utf8(text), source, by_model
         self._records = Records(text, source)
         # What has been read is not read again for a label inside it, which keeps the work linear.
         self._read_to = 0
         self._scanned_to: dict[str, int] = {}
 
     def find(self, cue: str) -> Iterator[Found]:
-        raw, is_ascii, finditer = self._raw, len(self._raw) == len(self._text), compiled(cues.CUES[cue]).finditer
+        raw, is_ascii, finditer = self.raw, len(self.raw) == len(self.text), compiled(cues.CUES[cue]).finditer
         read: Callable[[str, int, int], Iterator[Found]] = getattr(self, cue)
         byte = start = self._read_to = 0
         matches = finditer(raw)
@@ -94,7 +94,7 @@ class Reader:
 
     def keyed(self, written: str, start: int, end: int) -> Iterator[Found]:
         label, size = _label_of_a_key(written[:_MAX_LABEL])
-        before = self._text[max(0, start - 60) : start + (written[0] == "_")]
+        before = self.text[max(0, start - 60) : start + (written[0] == "_")]
         if label is None or not label.kind or _is_inside_a_word(label, before, written):
             return
         ahead = before.rstrip(_KEY_CHARACTERS)
@@ -113,34 +113,34 @@ class Reader:
             yield from self._values(label, end, style)
 
     def flag(self, written: str, start: int, end: int) -> Iterator[Found]:
-        if (key := compiled(cues.ANY_LABEL + " $").search(written.encode())) and self._text[end : end + 1] != "-":
+        if (key := compiled(cues.ANY_LABEL + " $").search(written.encode())) and self.text[end : end + 1] != "-":
             yield from self.keyed(key[0].decode(), end - len(key[0].decode()), end)
 
     def password(self, written: str, start: int, end: int) -> Iterator[Found]:
         label, size = _label_in(written)
-        if label and label.kind and not _is_inside_a_word(label, self._text[start - 1 : start], written):
+        if label and label.kind and not _is_inside_a_word(label, self.text[start - 1 : start], written):
             if not written.endswith((" ", ":", "\n")) and written[-1].isascii():
                 # With no verb, the match has taken the start of the value. A label that runs on is a variable's name.
                 if not written[size:].startswith(" ") and written[size - 1].isascii():
                     return
-                quoted = written[-1] in "\"'" and forms.token(self._text, end)
-                if not quoted or forms.is_password(quoted, self._text, end, announced=False):
+                quoted = written[-1] in "\"'" and forms.token(self.text, end)
+                if not quoted or forms.is_password(quoted, self.text, end, announced=False):
                     yield from self._values(label, start + size, "prose")
             else:
                 announces = _SET_BEFORE if written.endswith((" to ", " as ")) else _MINE_BEFORE
-                mine = announces.search(self._text[max(0, start - 40) : start]) or not written[0].isascii()
+                mine = announces.search(self.text[max(0, start - 40) : start]) or not written[0].isascii()
                 yield from self._values(label, end, "announced" if mine else "prose")
 
     def said(self, written: str, start: int, end: int) -> Iterator[Found]:
         """As in "my name is", "change the shipping address to" and "DOB 4/5/1990"."""
         label, owner, joint, ends_in_a_letter = _sayings.of(written)
-        first = self._text[end : end + 1]
+        first = self.text[end : end + 1]
         if not label or (not joint and (ends_in_a_letter or first in ":：=")):
             return  # the label is the start of a longer word, or a key
         # A model's "my name is" and a prompt's "your name is" are about the model.
-        if owner == ("my" if self._by_model else "your") or (not owner and self._is_anybodys(label, start)):
+        if owner == ("my" if self.by_model else "your") or (not owner and self._is_anybodys(label, start)):
             return
-        if not owner and label.strength == "weak" and self._text[start - 1 : start] in ("的", "の"):
+        if not owner and label.strength == "weak" and self.text[start - 1 : start] in ("的", "の"):
             return  # of a place
         if (
             label.kind == "name"
@@ -152,12 +152,12 @@ class Reader:
 
     def introduced(self, written: str, start: int, end: int) -> Iterator[Found]:
         for kind, phrases in cues.INTRODUCES.items():
-            if not self._by_model and re.match(phrases, written, re.I):
+            if not self.by_model and re.match(phrases, written, re.I):
                 yield from self._values(ValueLabel(kind, "sure", ""), end, "prose")
 
     def number(self, written: str, start: int, end: int) -> Iterator[Found]:
         """A number straight after its label, or a few words later if it has the form of its kind."""
-        text = self._text
+        text = self.text
         label, size = _label_in(written)
         # The match may start with a longer label of another kind, as `account key` is.
         if not label or label.kind not in forms.READERS or _is_inside_a_word(label, text[start - 1 : start], written):
@@ -186,12 +186,12 @@ class Reader:
 
     def signed(self, written: str, start: int, end: int) -> Iterator[Found]:
         """A signature puts the label after the number."""
-        if value := forms.READERS["phone"](self._text, start):
+        if value := forms.READERS["phone"](self.text, start):
             yield Found(start, start + len(value), "phone", True)
 
     def table(self, written: str, start: int, end: int) -> Iterator[Found]:
         """The heading of a column is the label of its cells, in CSV and in Markdown."""
-        text = self._text
+        text = self.text
         at = text.find("\n", start + 1, start + _MAX_HEADER)
         self._read_to = at if at >= 0 else start + _MAX_HEADER
         header = text[max(0, start - _MAX_HEADER) : at].rpartition("\n")[2] if at >= 0 else ""
@@ -220,10 +220,10 @@ class Reader:
             return "cell" if _IN_A_TAG.search(ahead) else None
         if joint.endswith("|"):  # only in a table of two columns does the label stand beside its value
             before, after = _FIRST_OF_TWO_CELLS
-            return "line" if before.search(ahead) and after.match(self._text, end) else None
+            return "line" if before.search(ahead) and after.match(self.text, end) else None
         if '"' in joint or "'" in joint:
             return "json"
-        if joint == " " or (re.fullmatch(r"[\w\]-]*=", joint) and self._text[end : end + 1] not in " ="):
+        if joint == " " or (re.fullmatch(r"[\w\]-]*=", joint) and self.text[end : end + 1] not in " ="):
             return "setting"
         return "code" if "=" in joint else "line"
 
@@ -231,7 +231,7 @@ class Reader:
         """A word such as `token` or `key` says more in a setting than in a sentence."""
         is_alone = len(key) <= len(label.word) + 1
         if label.word not in ("key", "signature"):
-            value = forms.token(self._text, opens.end()) if (opens := _OPENS.match(self._text, end, end + 200)) else ""
+            value = forms.token(self.text, opens.end()) if (opens := _OPENS.match(self.text, end, end + 200)) else ""
             long_enough = label.word == "secret" or (
                 len(value) >= (8 if label.word == "token" else 6) and not value.istitle()
             )
@@ -246,13 +246,13 @@ class Reader:
     def _is_anybodys(self, label: ValueLabel, at: int) -> bool:
         """A model also lists the facts of a public figure, and fills in a sample form."""
         return (
-            self._by_model
+            self.by_model
             and _KINDS.get(label.kind, label.kind) in PERSONAL
-            and not _TO_A_PERSON.search(self._text, max(0, at - 600), at + 30)
+            and not _TO_A_PERSON.search(self.text, max(0, at - 600), at + 30)
         )
 
     def _values(self, label: ValueLabel, at: int, style: Style) -> Iterator[Found]:
-        text = self._text
+        text = self.text
         opens = _OPENS.match(text, at, at + 200)
         start, quote = (opens.end(), opens[1]) if opens else (at, None)
         if quote:
@@ -285,19 +285,19 @@ class Reader:
 
     def _setting(self, label: ValueLabel, at: int) -> Iterator[Found]:
         """Up to a space, or to the next parameter of a query or a connection string."""
-        if not (setting := _SETTING.match(self._text, at)):
+        if not (setting := _SETTING.match(self.text, at)):
             return
         value = setting[0].rstrip("." if "(" in setting[0] else ".)")
         end = at + len(value)
         if len(value) > 200:
             self._read_to = end
         # As in connect(password=pw).
-        is_an_argument = self._text[end : end + 1] in (",", ")") and re.fullmatch("[a-z_]+", value)
+        is_an_argument = self.text[end : end + 1] in (",", ")") and re.fullmatch("[a-z_]+", value)
         if not is_an_argument and not forms.is_code(value):
             yield from self.whole(label, at, end)
 
     def _bare(self, label: ValueLabel, at: int, style: Style) -> str:
-        text = self._text
+        text = self.text
         if label.kind == "secret":
             return self._bare_secret(label, at, style)
         if style == "code" and label.kind in ("name", "locality"):
@@ -309,7 +309,7 @@ class Reader:
         return "" if forms.is_nothing(value) or UNIT.match(text, at + len(value)) else value
 
     def _bare_secret(self, label: ValueLabel, at: int, style: Style) -> str:
-        text, sure = self._text, label.strength == "sure"
+        text, sure = self.text, label.strength == "sure"
         before, value = text[max(0, at - 10) : at], forms.token(text, at)
         if len(value) > 200:
             self._read_to = at + len(value)
@@ -323,7 +323,7 @@ class Reader:
 
     def whole(self, label: ValueLabel, start: int, end: int) -> tuple[Found, ...]:
         """A value whose ends are marked, if it is what its label says."""
-        written = self._text[start:end]
+        written = self.text[start:end]
         value = written.strip()
         if forms.is_nothing(value) or not forms.fits(label, value):
             return ()
@@ -332,7 +332,7 @@ class Reader:
 
     def _inside(self, label: ValueLabel, at: int) -> Iterator[Found]:
         """The items of a list, and the parts of an object."""
-        text = self._text
+        text = self.text
         counts: list[bool] = []  # at each depth, whether what comes next is a value
         if at < self._scanned_to.get(label.kind, 0):
             return

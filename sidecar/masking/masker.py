@@ -132,7 +132,7 @@ class Masker:
     def _mask_once(self, checked: Checked) -> tuple[Checked, bool]:
         seen = checked.interaction
         texts = own = passages.of_interaction(seen)
-        if details := checked.failures and [_split_detail(failure, seen.output) for failure in checked.failures]:
+        if details := [_split_detail(each, seen.output) for each in checked.failures] if checked.failures else []:
             texts = own + [prose(reason) for reason, _ in details]
         if not (found := self._finder.find_all(texts)) and not seen.history:
             return checked, False

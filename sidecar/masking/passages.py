@@ -127,7 +127,7 @@ def is_json(passage: Passage) -> bool:
 def rewritten(record: T, changed: Iterable[tuple[Passage, str]]) -> T:
     """With the new text of each passage. The parts that hold none of them are not built again."""
     changes = [(path, json.loads(text)[0] if form == "value" else text) for (*_, form, path), text in changed]
-    return _with(record, changes, 0) if changes else record  # type: ignore[no-any-return]
+    return _with(record, changes, 0) if changes else record
 
 
 def _with(part: Any, changes: list[tuple[Path, Any]], depth: int) -> Any:

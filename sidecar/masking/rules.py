@@ -28,7 +28,7 @@ class Rule(NamedTuple):
 
 
 def compact(value: str) -> str:
-    return value.encode().translate(None, _NOT_ALPHANUMERIC).upper().decode()
+    return value.encode("ascii", "ignore").translate(None, _NOT_ALPHANUMERIC).upper().decode()
 
 
 _NOT_ALPHANUMERIC = bytes(byte for byte in range(256) if not bytes([byte]).isalnum())

@@ -67,6 +67,7 @@ TEXTS = {
         password: ⟦purple horse battery staple⟧
         my password's ⟦hunter22⟧
         我的密码是⟦woaini⟧，パスワードを⟦Sakura2024⟧に変更
+        my account key is ⟦12345678⟧
         my PIN is ⟦4821⟧
         验证码是⟦482913⟧
     """,
@@ -88,6 +89,7 @@ TEXTS = {
     "PHONE": r"""
         {"电话": "⟦62580417⟧"}
         {"phone": "⟦\u002B44 20 7946 0958⟧"}
+        {"phone": "⟦555 0134 \ud83d\udcde⟧"}
         {"phone_numbers": ["⟦555 0134⟧", "⟦5550199⟧"], "id": "5550177"}
         {"phones": [{"type": "home", "number": "⟦555 0134⟧"}]}
         {"homePhone": "⟦(99) 645-791⟧", "to": "⟦13812345678⟧"}
@@ -367,3 +369,19 @@ def test_json_stays_json_whatever_is_masked_in_it():
             (call,) = each.mask(seen).interaction.tool_calls
             assert call.arguments["phone"] == json.loads(call.result)["phone"] == "[PHONE_1]"
             assert "4155550134" not in str(call)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"ok": true}\nWrite to ⟦ana@mail.example⟧ or call ⟦+44 20 7946 0958⟧.',
+        '[{"id": 7}] My password is ⟦sunshine⟧.',
+        "{\n  first_name: '⟦Ana⟧',\n  email: '⟦ana@mail.example⟧'\n}",
+        "[\n    {'last_name': '⟦Ruiz⟧', 'dob': '⟦1990-04-05⟧'},\n]",
+    ],
+)
+def test_a_text_that_only_begins_as_json_is_masked_to_its_end(text):
+    given = re.sub("[⟦⟧]", "", text)
+    result = masked(contexts=(given,), tool_calls=(ToolCall("f", None, given),))
+    assert result.contexts[0] == result.tool_calls[0].result
+    assert PLACEHOLDER.sub("X", result.contexts[0]) == re.sub("⟦.*?⟧", "X", text)
