@@ -104,9 +104,8 @@ class Echoes:
         for spelling in dict.fromkeys(spellings(kind, value)):
             self._spelt.add(spelling)
             self._sought.setdefault(spelling if kind == "secret" else lowered(spelling), (kind, _digits(spelling)))
-            if (plain := whole if spelling is value else letters(spelling)) and (
-                spelling is value or plain not in self.whole
-            ):
+            plain = whole if spelling is value else letters(spelling)
+            if plain and (spelling is value or plain not in self.whole):
                 self.whole[plain] = key
                 self.spellings.setdefault(key, []).append(plain)
                 self._lengths.add(min(len(plain), _MAX_CHARS))
@@ -145,8 +144,8 @@ class Echoes:
     def _by_search(self, text: str, digits: bytes) -> list[Found]:
         lower, found = lowered(text), []
         for sought, (kind, its_digits) in self._sought.items():
-            within, end = text if kind == "secret" else lower, 0
-            while (end or its_digits in digits) and (start := within.find(sought, end)) >= 0:
+            within, end, may_be_there = text if kind == "secret" else lower, 0, its_digits in digits
+            while may_be_there and (start := within.find(sought, end)) >= 0:
                 end = start + len(sought)
                 if not (_INSIDE_A_WORD.match(text, start) or _INSIDE_A_WORD.match(text, end)):
                     found.append(Found(start, end, kind))

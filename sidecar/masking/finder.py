@@ -120,7 +120,10 @@ _PLAIN = _Scan()
 
 
 def _quick_look(text: str) -> tuple[list[Rule], tuple[Lead, ...], bool] | None:
-    """The rules and leads that match, and whether it has wide letters. If None, also for each part between two NULs."""
+    """The rules and leads that match, and whether it has wide letters.
+
+    If it gives None for texts that are joined by NUL, nothing is found in any one of them.
+    """
     of_rules, of_labels = _sets()
     hits = of_rules.hits(raw := utf8(text := unescaped(text)))
     if wide := _IS_WIDE in hits:
@@ -133,12 +136,9 @@ def _quick_look(text: str) -> tuple[list[Rule], tuple[Lead, ...], bool] | None:
         if lead.cue not in leads and (not lead.needs_a_person or compiled(records.ANY_SIGN).search(raw)):
             leads[lead.cue] = lead
     rules = [RULES[hit] for hit in sorted(hits) if hit < len(RULES)] if hits else []
-    if not (rules or leads or wide):
-        return None
     # A cue may match only once the placeholders have been blanked.
-    if rules or wide or PLACEHOLDER.search(text) or any(compiled(ROUGH_CUES[cue]).search(raw) for cue in leads):
-        return rules, tuple(leads.values()), wide
-    return None
+    cued = leads and (rules or PLACEHOLDER.search(text) or any(compiled(ROUGH_CUES[cue]).search(raw) for cue in leads))
+    return (rules, tuple(leads.values()), wide) if rules or wide or cued else None
 
 
 def _scan(text: str, source: str) -> _Scan:
@@ -174,18 +174,15 @@ class Finder:
 
     def find_all(self, passages: list[Passage]) -> list[tuple[Passage, Sequence[Found]]]:
         """Those in which `find` finds something, each with what it finds."""
-        short, suspects = [], []
+        short = [_sourced(text, source) if source else text for text, source, _, _, _ in passages if len(text) < _SHORT]
+        least, holding = 1 if self._own or _quick_look("\0".join(short)) else _SHORT, []
         for each in passages:
-            text, source, _, _, _ = each
-            if len(text) < _SHORT:
-                short.append(_sourced(text, source) if source else text)
-            elif _scans.of(text, source) is not _PLAIN:
-                suspects.append(each)
-        if self._own or _quick_look("\0".join(short)):
-            suspects = passages
-        elif not suspects:
-            return []
-        return [(each, found) for each in suspects if (found := self.find(each[0], source=each[1], by_model=each[2]))]
+            text, source, by_model, _, _ = each
+            if len(text) < least or ((scan := _scans.of(text, source)) is _PLAIN and not self._own):
+                continue
+            if found := self._found.of(text, source, by_model, scan):
+                holding.append((each, found))
+        return holding
 
     def _find(self, text: str, source: str, by_model: bool, scan: _Scan) -> Sequence[Found]:
         view = View(text, wide=scan.wide)

@@ -17,11 +17,12 @@ from sidecar.masking.patterns import Span, utf8
 from sidecar.masking.rules import Found
 from sidecar.model.memo import Memo
 
+_MAX_CHARS = 10_000  # a longer text seldom has the outline of another
 # The keys and marks up to a value, and that value. Python writes its dicts with the other quote.
 # A value with an escape, a brace or a tag ends the search, and the pieces then fall short of the text.
 _PIECE = re.compile(
     r"""(["']?(?:[-\s\[\]{},A-Za-z]++|"[\w.-]++":|'[\w.-]++':)*+["']?)"""
-    r"""((?<=")[^"\\{}<>]{0,2000}+(?=")|(?<=')[^"'\\{}<>]{0,2000}+(?=')|\d[\d.]*+|\Z)|.+""",
+    r"""((?<=")[^"\\{}<>]*+(?=")|(?<=')[^"'\\{}<>]*+(?=')|\d[\d.]*+|\Z)|.+""",
     re.S,
 )
 _PYTHON_CONSTANT = re.compile(r"\b(?:None|True|False)\b")
@@ -71,7 +72,9 @@ _known = Memo(_slots, lambda slots: 160 * len(slots), megabytes=4)
 def keyed_values(reader: Reader) -> list[Found] | None:
     """The values that `reader.find("keyed")` gives, each once. None if the text has no outline."""
     text = reader.text
-    if reader.by_model or not text.startswith(("{", "[")) or compiled(_ACROSS).search(reader.raw):
+    if reader.by_model or len(text) > _MAX_CHARS or not text.startswith(("{", "[")):
+        return None
+    if compiled(_ACROSS).search(reader.raw):
         return None
     pieces = list(chain.from_iterable(_PIECE.findall(text)))
     edges = list(accumulate(map(len, pieces)))

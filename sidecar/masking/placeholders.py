@@ -20,9 +20,8 @@ _BITS = 24
 _CLEAR_BEFORE = re.compile(r'^\Z|\D[ "\n]\Z')
 _CLEAR_AFTER = re.compile(r'[.,!?]?(?:\Z|[ \n](?:[A-Za-z]|\Z))|"[,}\]]')
 _OUTSIDE_A_STRING = re.compile(r"[\d.eE+-]*")
-_WHILE_JSON = re.compile(
-    r"""(?:"[^"]*+"?|[\s\[\]{},:]++|(?:-?\d++(?:\.\d++)?(?:[eE][+-]?\d++)?|true|false|null|NaN|-?Infinity)(?=\s*+(?:[,\]}]|\Z)))*+"""
-)
+_A_SCALAR = r"(?:-?\d++(?:\.\d++)?(?:[eE][+-]?\d++)?|true|false|null|NaN|-?Infinity)(?=\s*+(?:[,\]}]|\Z))"
+_WHILE_JSON = re.compile(rf'(?:"[^"]*+"?|[\s\[\]{{}},:]++|{_A_SCALAR})*+')
 
 _Key = tuple[str, str, bool]  # the start of a Passage
 
@@ -32,13 +31,13 @@ def kind_of(placeholder: str) -> str:
 
 
 class Placeholders:
-    """Every text is shown to `learn` before any is given to `hide`."""
+    """Every text is learnt before any is hidden."""
 
     def __init__(self, finder: Finder, key: Callable[[], bytes], trace_id: str, known: Mapping[int, str]) -> None:
         self.any = False
         self.crowded = False  # a value was written hard against something, which hiding it may lay bare as another
         self.fingerprints: Fingerprints = dict(known)
-        self.echoed: dict[str, list[Found]] = {}  # by text, the values in it that were given away elsewhere
+        self.echoed: dict[str, list[Found]] = {}  # by text, the values in it that were given away anywhere
         self._finder, self._key, self._salt = finder, key, utf8(trace_id)
         self._known = known
         self._texts: dict[_Key, Sequence[Found]] = {}
@@ -111,9 +110,10 @@ class Placeholders:
     def hidden(self, passages: list[Passage]) -> list[tuple[Passage, str]]:
         """Those that change, each with its new text."""
         passages = [each for each in passages if each[3] != "id"]
+        holding = {text for text, _, _ in self._texts}
         if self._echoes:
-            self.echoed = self._echoes.find_all({each[0] for each in passages} - {key[0] for key in self._texts})
-        holding = {key[0] for key in self._texts} | {text for text, echoes in self.echoed.items() if echoes}
+            self.echoed = self._echoes.find_all({each[0] for each in passages} - holding)
+            holding.update(filter(self.echoed.get, self.echoed))
         changed = []
         for each in passages:
             if (text := each[0]) in holding and (places := self._placed(each[:3])):

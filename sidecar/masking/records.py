@@ -40,7 +40,7 @@ SIGNS = (
 )
 _PERSON, _STREET, _GOOD, _BUSINESS, _CONTACT, _SURELY_A_PERSON, _FAMOUS = range(len(SIGNS))
 _EDGE = re.compile(r"[{}]|<(/?)([A-Za-z_][\w:.-]{0,60})(?: [^<>]{0,200})?(?<!/)>")
-_KEY_BEFORE = re.compile(r"""(?<!\w)(\w+)\\*["']?\s*[:=]\s*\[?\s*\Z""")
+_KEY_BEFORE = re.compile(r"""(?s).*(?<!\w)(\w+)\\*["']?\s*[:=]\s*\[?\s*\Z""")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\x00-\x7f]+")
 # Words of a key or a tool's name that say nothing of what it holds.
 _WRAPPERS = labels.listed(
@@ -127,7 +127,7 @@ class Records:
                     key = keys.pop()
             else:
                 if edge[2] or piece.strip(", \n\t") != "{":  # or else it is the next of a list
-                    key = edge[2] or (named[1] if (named := _KEY_BEFORE.search(piece[-60:-1])) else "")
+                    key = edge[2] or (named[1] if (named := _KEY_BEFORE.match(piece[-60:-1])) else "")
                 subject = subject_of(key)
                 outer = (
                     stack[-1] if key and subject is None and 1 < len(stack) < 50 and "address" in key.lower() else None

@@ -385,3 +385,12 @@ def test_a_text_that_only_begins_as_json_is_masked_to_its_end(text):
     result = masked(contexts=(given,), tool_calls=(ToolCall("f", None, given),))
     assert result.contexts[0] == result.tool_calls[0].result
     assert PLACEHOLDER.sub("X", result.contexts[0]) == re.sub("⟦.*?⟧", "X", text)
+
+
+def test_a_signature_that_ends_in_spaces_is_masked_beside_other_short_texts():
+    assert masked(input="451 5986 office  ", output="Thanks").input == "[PHONE_1] office  "
+
+
+def test_a_placeholder_in_a_tools_description_is_not_given_to_a_value():
+    tools = (ToolSpec("write", "Writes to [EMAIL_1]"),)
+    assert masked(tools=tools, input="ana@mail.example").input == "[EMAIL_2]"
