@@ -5,7 +5,6 @@ which values stand under which labels. A text has no outline if a value in it co
 """
 
 import re
-from collections import defaultdict
 from itertools import accumulate, chain
 
 import msgspec
@@ -13,7 +12,7 @@ import msgspec
 from sidecar.masking import cues, records
 from sidecar.masking.labelled import Reader, compiled
 from sidecar.masking.labels import ValueLabel
-from sidecar.masking.patterns import Span, utf8
+from sidecar.masking.patterns import utf8
 from sidecar.masking.rules import Found
 from sidecar.model.memo import Memo
 
@@ -30,21 +29,21 @@ _PYTHON_CONSTANT = re.compile(r"\b(?:None|True|False)\b")
 _INSIDE = "|".join([cues.CUES["keyed"], *records.SIGNS])
 _ACROSS = f"{records.ANY_FIRM}|{cues.THEN_ITS_VALUE}"
 
-# A value's place among those of its text, whether a minus stands before it, and the labels that it stands under.
-_Slot = tuple[int, bool, list[ValueLabel]]
+# A value's place among those of its text, whether a minus stands before it, and a label that it stands under.
+_Slot = tuple[int, bool, ValueLabel]
 _NO_OUTLINE: list[_Slot] = []
 
 
 class _OutlineReader(Reader):
-    """Notes the labels under which it would look at each value."""
+    """Notes each value that it would look at, with the label."""
 
     def __init__(self, outline: str, source: str) -> None:
         super().__init__(outline, source, by_model=False)
-        self.labels: dict[Span, list[ValueLabel]] = defaultdict(list)
+        self.noted: dict[tuple[int, int, ValueLabel], None] = {}  # in order, and each once
         self.needs_values = False
 
     def whole(self, label: ValueLabel, start: int, end: int) -> tuple[Found, ...]:
-        self.labels[start, end].append(label)
+        self.noted[start, end, label] = None
         return ()
 
     def _as_a_key(self, label: ValueLabel, *_: object) -> ValueLabel:
@@ -63,14 +62,14 @@ def _slots(between: str, source: str) -> list[_Slot]:
     if list(reader.find("keyed")) or reader.needs_values:
         return _NO_OUTLINE
     places = {value.end(): at for at, value in enumerate(re.finditer("\0", between))}
-    return [(places[end], end - start > 1, labels) for (start, end), labels in reader.labels.items() if end in places]
+    return [(places[end], end - start > 1, label) for start, end, label in reader.noted if end in places]
 
 
-_known = Memo(_slots, lambda slots: 160 * len(slots), megabytes=4)
+_known = Memo(_slots, lambda slots: 80 * len(slots), megabytes=4)
 
 
 def keyed_values(reader: Reader) -> list[Found] | None:
-    """The values that `reader.find("keyed")` gives, each once. None if the text has no outline."""
+    """The values that `reader.find("keyed")` gives. None if the text has no outline."""
     text = reader.text
     if reader.by_model or len(text) > _MAX_CHARS or not text.startswith(("{", "[")):
         return None
@@ -82,10 +81,6 @@ def keyed_values(reader: Reader) -> list[Found] | None:
         return None
     if (slots := _known.of("\0".join(pieces[::2]).rstrip("\0"), reader.source)) is _NO_OUTLINE:
         return None
-    found: list[Found] = []
-    for at, signed, labels in slots:
-        for label in labels:
-            if value := reader.whole(label, edges[2 * at] - signed, edges[2 * at + 1]):
-                found += value
-                break
-    return found
+    return [
+        each for at, signed, label in slots for each in reader.whole(label, edges[2 * at] - signed, edges[2 * at + 1])
+    ]

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from sidecar.masking import labels
-from sidecar.masking.finder import Finder, merged
+from sidecar.masking.finder import Finder
 from sidecar.masking.labelled import Reader
 from sidecar.masking.outlines import keyed_values
 
@@ -37,7 +37,8 @@ def compare(seed, count):
         keys = sorted(KEYS) + [label.replace(" ", "_") for label in rng.sample(sorted(labels.LABELS), 10)]
         text, source = rng.choice(writers)(record(rng, keys, 3)), rng.choice(("", "get_user", "get_product"))
         if (found := keyed_values(Reader(text, source, by_model=False))) is not None:
-            assert merged(found) == merged(list(Reader(text, source, by_model=False).find("keyed"))), (text, source)
+            by_key = Reader(text, source, by_model=False).find("keyed")
+            assert list(dict.fromkeys(found)) == list(dict.fromkeys(by_key)), (text, source)
             outlined += bool(found)
     return outlined
 
