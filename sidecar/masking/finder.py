@@ -105,7 +105,7 @@ def _sets() -> tuple[PatternSet, PatternSet]:
 
 def _sourced(text: str, source: str) -> str:
     """The name of the tool that a text went to or came from may show whose record it is."""
-    return f"{source}:\0{text}" if source else text
+    return f"{source}:\0{text}"
 
 
 class _Scan(NamedTuple):
@@ -130,19 +130,25 @@ def _quick_look(text: str) -> tuple[list[Rule], tuple[Lead, ...], bool] | None:
         hits = of_rules.hits(raw := utf8(text.translate(_NARROW)))
     if not (labels := of_labels.hits(raw)) and not hits and not wide:
         return None
-    leads = {"number": NUMBER_LEAD} if _HAS_A_LONG_NUMBER in hits else {}
+    rules, leads = [], {}
+    for hit in sorted(hits):
+        if hit < len(RULES):
+            rules.append(RULES[hit])
+        elif hit == _HAS_A_LONG_NUMBER:
+            leads["number"] = NUMBER_LEAD
     for hit in sorted(labels):
         lead = LEADS[hit]
         if lead.cue not in leads and (not lead.needs_a_person or compiled(records.ANY_SIGN).search(raw)):
             leads[lead.cue] = lead
-    rules = [RULES[hit] for hit in sorted(hits) if hit < len(RULES)] if hits else []
-    # A cue may match only once the placeholders have been blanked.
-    cued = leads and (rules or PLACEHOLDER.search(text) or any(compiled(ROUGH_CUES[cue]).search(raw) for cue in leads))
-    return (rules, tuple(leads.values()), wide) if rules or wide or cued else None
+    for cue in leads:
+        # A cue may match only once the placeholders have been blanked.
+        if rules or compiled(ROUGH_CUES[cue]).search(raw) or PLACEHOLDER.search(text):
+            return rules, tuple(leads.values()), wide
+    return (rules, (), wide) if rules or wide else None
 
 
 def _scan(text: str, source: str) -> _Scan:
-    if (look := _quick_look(_sourced(text, source))) is None:
+    if (look := _quick_look(_sourced(text, source) if source else text)) is None:
         return _PLAIN
     rules, leads, wide = look
     raw, found = utf8(View(text, wide=wide).text) if rules else b"", []

@@ -21,7 +21,7 @@ _MAX_CHARS = 10_000  # a longer text seldom has the outline of another
 # A value with an escape, a brace or a tag ends the search, and the pieces then fall short of the text.
 _PIECE = re.compile(
     r"""(["']?(?:[-\s\[\]{},A-Za-z]++|"[\w.-]++":|'[\w.-]++':)*+["']?)"""
-    r"""((?<=")[^"\\{}<>]*+(?=")|(?<=')[^"'\\{}<>]*+(?=')|\d[\d.]*+|\Z)|.+""",
+    r"""((?<=")[^"\\{}<>]*+(?=")|(?<=')[^"'\\{}<>]*+(?=')|(?<!["'])\d[\d.]*+|\Z)|.+""",
     re.S,
 )
 _PYTHON_CONSTANT = re.compile(r"\b(?:None|True|False)\b")

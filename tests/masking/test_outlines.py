@@ -19,7 +19,7 @@ VALUES = (
     *("", "-", " Bo ", "\0\0", "2026-01-02T10:30:00Z", "https://shop.example/a?b=1", 7, -4155550134, 1e-07, None, True),
     # Each of these could change how a key is read.
     *("Grand Hotel", "my name", "password", "value", "value: x", "user: 7", "price: 3", "phone (home)", "dob=1/2/90"),
-    *("a}b", "<user>", 'say "hi"', "name |"),
+    *("12{34", "12 <34", "a}b", "<user>", 'say "hi"', "name |"),
 )
 
 
