@@ -5,9 +5,9 @@ from typing import NamedTuple
 from sidecar.masking.labels import NUMBERS, PERSONAL, VARIANTS, Strength, pattern, rough
 
 _QUOTE = r"""\\*["']"""
-_THEN_ITS_VALUE = rf"""(?:{_QUOTE}, ?{_QUOTE}value|["']?\r?\n +value)"""  # in a list of names and values
+THEN_ITS_VALUE = rf"""(?:{_QUOTE}, ?{_QUOTE}value|["']?\r?\n +value)"""  # in a list of names and values
 _ASSIGNS = (
-    rf"(?:(?:[ _-]?\d\d?|[_-]?{VARIANTS})?{_THEN_ITS_VALUE}?(?:{_QUOTE})?\]?[*`]*[ \t]*(?:=>|:=?|=|：)"
+    rf"(?:(?:[ _-]?\d\d?|[_-]?{VARIANTS})?{THEN_ITS_VALUE}?(?:{_QUOTE})?\]?[*`]*[ \t]*(?:=>|:=?|=|：)"
     r"""|\d?(?: [\w:]+="[^"<>]*")*>|\** *\|)"""
 )
 IS = (
@@ -61,6 +61,10 @@ CUES = {
     "signed": rf"[+(]?\b\d(?:[ ().-]{{0,2}}\d){{5,14}}(?:x\d+)?{_SIGNS_OFF}",
     "table": rf'(?m:^|\x00|[,;\t]|\| )"?{ANY_LABEL}{_NEXT_COLUMN}',
 }
+_SIGNED = r"\d" + _SIGNS_OFF.replace("$", r"(?:$|\x00)")
+# Each matches wherever its cue does, also in texts that are joined by NUL. To count the words before a number,
+# RE2 needs more states than it keeps, and then takes ten times as long.
+ROUGH_CUES = CUES | {"number": CUES["number"].replace("{0,10}", "*"), "signed": _SIGNED}
 
 
 class Lead(NamedTuple):
@@ -77,6 +81,7 @@ class Lead(NamedTuple):
 
 
 NUMBER_LEAD = Lead("number", LONG_NUMBER)
+# Of the leads of one cue, the first that a text holds counts.
 LEADS = (
     Lead("keyed", rough((*_SECRETS, "cvv", *NUMBERS)) + _ASSIGNS),
     Lead("keyed", rough(("email",)) + _ASSIGNS + r"""\s*["']?[\w.+-]+(?:@[\w-]+["']| at |[\[(]at)"""),
@@ -88,6 +93,6 @@ LEADS = (
     Lead("said", rough(_PLACES, ("sure", "weak")) + rf" ?(?:(?:{IS}|[:：])?{_STARTS_A_PLACE}|{IS}[a-z]+ \d)", True),
     Lead("introduced", _INTRODUCES, True),
     Lead("code", rough(("cvv", "pin")) + FILLER + r"\d"),
-    Lead("signed", r"\d" + _SIGNS_OFF),
+    Lead("signed", _SIGNED),
     Lead("table", rough(None, _ALL) + r'\d?"?(?:[,;\t]"?\w| +\|)|[,;\t]"?' + rough(None, _ALL) + r'"?\r?\n'),
 )

@@ -10,6 +10,7 @@ from sidecar.masking.labels import NUMBERS, PERSONAL, ValueLabel, label_of
 from sidecar.masking.patterns import Pattern, compile_pattern, utf8
 from sidecar.masking.records import Records
 from sidecar.masking.rules import REFERENCE, UNIT, Found, compact
+from sidecar.model.memo import Memo
 
 # How a value is set off. json: "key": …; cell: <key>…; setting: KEY=… or --key …; code: key = …;
 # line: Key: … or | Key | … |; announced: my password is …; prose: any other sentence.
@@ -66,18 +67,22 @@ def compiled(pattern: str) -> Pattern:
 class Reader:
     """One text. Each method that is named in `cues.CUES` takes a match and its place, and gives the values there."""
 
-    def __init__(self, text: str, raw: bytes, source: str, by_model: bool) -> None:
-        self._text, self._raw, self._by_model = text, raw, by_model
+    def __init__(self, text: str, source: str, *, by_model: bool) -> None:
+        self.text, self.raw, self.source, self.by_model = text, utf8(text), source, by_model
         self._records = Records(text, source)
         # What has been read is not read again for a label inside it, which keeps the work linear.
         self._read_to = 0
         self._scanned_to: dict[str, int] = {}
 
     def find(self, cue: str) -> Iterator[Found]:
-        raw, is_ascii, finditer = self._raw, len(self._raw) == len(self._text), compiled(cues.CUES[cue]).finditer
+        raw, is_ascii, finditer = self.raw, len(self.raw) == len(self.text), compiled(cues.CUES[cue]).finditer
         read: Callable[[str, int, int], Iterator[Found]] = getattr(self, cue)
         byte = start = self._read_to = 0
         matches = finditer(raw)
+        if cue == "number":
+            matches = (
+                finditer(raw, rough.start()) if (rough := compiled(cues.ROUGH_CUES[cue]).search(raw)) else iter(())
+            )
         while match := next(matches, None):
             first, at = match.span()
             start += first - byte if is_ascii else len(raw[byte:first].decode())
@@ -89,7 +94,7 @@ class Reader:
 
     def keyed(self, written: str, start: int, end: int) -> Iterator[Found]:
         label, size = _label_of_a_key(written[:_MAX_LABEL])
-        before = self._text[max(0, start - 60) : start + (written[0] == "_")]
+        before = self.text[max(0, start - 60) : start + (written[0] == "_")]
         if label is None or not label.kind or _is_inside_a_word(label, before, written):
             return
         ahead = before.rstrip(_KEY_CHARACTERS)
@@ -108,37 +113,35 @@ class Reader:
             yield from self._values(label, end, style)
 
     def flag(self, written: str, start: int, end: int) -> Iterator[Found]:
-        if (key := compiled(cues.ANY_LABEL + " $").search(written.encode())) and self._text[end : end + 1] != "-":
+        if (key := compiled(cues.ANY_LABEL + " $").search(written.encode())) and self.text[end : end + 1] != "-":
             yield from self.keyed(key[0].decode(), end - len(key[0].decode()), end)
 
     def password(self, written: str, start: int, end: int) -> Iterator[Found]:
         label, size = _label_in(written)
-        if label and label.kind and not _is_inside_a_word(label, self._text[start - 1 : start], written):
+        if label and label.kind and not _is_inside_a_word(label, self.text[start - 1 : start], written):
             if not written.endswith((" ", ":", "\n")) and written[-1].isascii():
                 # With no verb, the match has taken the start of the value. A label that runs on is a variable's name.
                 if not written[size:].startswith(" ") and written[size - 1].isascii():
                     return
-                quoted = written[-1] in "\"'" and forms.token(self._text, end)
-                if not quoted or forms.is_password(quoted, self._text, end, announced=False):
+                quoted = written[-1] in "\"'" and forms.token(self.text, end)
+                if not quoted or forms.is_password(quoted, self.text, end, announced=False):
                     yield from self._values(label, start + size, "prose")
             else:
                 announces = _SET_BEFORE if written.endswith((" to ", " as ")) else _MINE_BEFORE
-                mine = announces.search(self._text[max(0, start - 40) : start]) or not written[0].isascii()
+                mine = announces.search(self.text[max(0, start - 40) : start]) or not written[0].isascii()
                 yield from self._values(label, end, "announced" if mine else "prose")
 
     def said(self, written: str, start: int, end: int) -> Iterator[Found]:
         """As in "my name is", "change the shipping address to" and "DOB 4/5/1990"."""
-        mine, yours = _MINE.match(written), _YOURS.match(written)
-        written = written[owner.end() if (owner := mine or yours) else 0 :]
-        label, size = _label_in(written)
-        # A model's "my name is" and a prompt's "your name is" are about the model.
-        if not label or (mine if self._by_model else yours) or (not owner and self._is_anybodys(label, start)):
-            return
-        if not owner and label.strength == "weak" and self._text[start - 1 : start] in ("的", "の"):
-            return  # of a place
-        joint, first = written[size:].strip(), self._text[end : end + 1]
-        if not joint and (first in ":：=" or (written[-1:].isalnum() and written.isascii())):
+        label, owner, joint, ends_in_a_letter = _sayings.of(written)
+        first = self.text[end : end + 1]
+        if not label or (not joint and (ends_in_a_letter or first in ":：=")):
             return  # the label is the start of a longer word, or a key
+        # A model's "my name is" and a prompt's "your name is" are about the model.
+        if owner == ("my" if self.by_model else "your") or (not owner and self._is_anybodys(label, start)):
+            return
+        if not owner and label.strength == "weak" and self.text[start - 1 : start] in ("的", "の"):
+            return  # of a place
         if (
             label.kind == "name"
             and joint not in ("is", ":")
@@ -149,14 +152,15 @@ class Reader:
 
     def introduced(self, written: str, start: int, end: int) -> Iterator[Found]:
         for kind, phrases in cues.INTRODUCES.items():
-            if not self._by_model and re.match(phrases, written, re.I):
+            if not self.by_model and re.match(phrases, written, re.I):
                 yield from self._values(ValueLabel(kind, "sure", ""), end, "prose")
 
     def number(self, written: str, start: int, end: int) -> Iterator[Found]:
         """A number straight after its label, or a few words later if it has the form of its kind."""
-        text = self._text
+        text = self.text
         label, size = _label_in(written)
-        if not label or _is_inside_a_word(label, text[start - 1 : start], written):
+        # The match may start with a longer label of another kind, as `account key` is.
+        if not label or label.kind not in forms.READERS or _is_inside_a_word(label, text[start - 1 : start], written):
             return
         if not (match := _GAP.match(written, size)):
             return
@@ -182,12 +186,12 @@ class Reader:
 
     def signed(self, written: str, start: int, end: int) -> Iterator[Found]:
         """A signature puts the label after the number."""
-        if value := forms.READERS["phone"](self._text, start):
+        if value := forms.READERS["phone"](self.text, start):
             yield Found(start, start + len(value), "phone", True)
 
     def table(self, written: str, start: int, end: int) -> Iterator[Found]:
         """The heading of a column is the label of its cells, in CSV and in Markdown."""
-        text = self._text
+        text = self.text
         at = text.find("\n", start + 1, start + _MAX_HEADER)
         self._read_to = at if at >= 0 else start + _MAX_HEADER
         header = text[max(0, start - _MAX_HEADER) : at].rpartition("\n")[2] if at >= 0 else ""
@@ -209,17 +213,17 @@ class Reader:
             self._read_to = at = cells[-1].end() + text.startswith("\r", cells[-1].end())
             for label, match in zip(columns, cells, strict=True):
                 if label:
-                    yield from self._whole(label, *match.span(2 if match[1] is None else 1))
+                    yield from self.whole(label, *match.span(2 if match[1] is None else 1))
 
     def _style(self, joint: str, ahead: str, end: int) -> Style | None:
         if joint.endswith(">") and not joint.endswith("=>"):
             return "cell" if _IN_A_TAG.search(ahead) else None
         if joint.endswith("|"):  # only in a table of two columns does the label stand beside its value
             before, after = _FIRST_OF_TWO_CELLS
-            return "line" if before.search(ahead) and after.match(self._text, end) else None
+            return "line" if before.search(ahead) and after.match(self.text, end) else None
         if '"' in joint or "'" in joint:
             return "json"
-        if joint == " " or (re.fullmatch(r"[\w\]-]*=", joint) and self._text[end : end + 1] not in " ="):
+        if joint == " " or (re.fullmatch(r"[\w\]-]*=", joint) and self.text[end : end + 1] not in " ="):
             return "setting"
         return "code" if "=" in joint else "line"
 
@@ -227,7 +231,7 @@ class Reader:
         """A word such as `token` or `key` says more in a setting than in a sentence."""
         is_alone = len(key) <= len(label.word) + 1
         if label.word not in ("key", "signature"):
-            value = forms.token(self._text, opens.end()) if (opens := _OPENS.match(self._text, end, end + 200)) else ""
+            value = forms.token(self.text, opens.end()) if (opens := _OPENS.match(self.text, end, end + 200)) else ""
             long_enough = label.word == "secret" or (
                 len(value) >= (8 if label.word == "token" else 6) and not value.istitle()
             )
@@ -242,33 +246,33 @@ class Reader:
     def _is_anybodys(self, label: ValueLabel, at: int) -> bool:
         """A model also lists the facts of a public figure, and fills in a sample form."""
         return (
-            self._by_model
+            self.by_model
             and _KINDS.get(label.kind, label.kind) in PERSONAL
-            and not _TO_A_PERSON.search(self._text, max(0, at - 600), at + 30)
+            and not _TO_A_PERSON.search(self.text, max(0, at - 600), at + 30)
         )
 
     def _values(self, label: ValueLabel, at: int, style: Style) -> Iterator[Found]:
-        text = self._text
+        text = self.text
         opens = _OPENS.match(text, at, at + 200)
         start, quote = (opens.end(), opens[1]) if opens else (at, None)
         if quote:
             string = _string(quote).match(text, start)
             if string and (style in ("json", "setting") or "\n" not in string[1]):
-                for found in self._whole(label, *string.span(1)):
+                for found in self.whole(label, *string.span(1)):
                     self._read_to = string.end()
                     yield found
         elif style == "cell":
             while child := _CHILD.match(text, start):
                 start = child.end()
                 if _PART.fullmatch(child[1]):
-                    yield from self._whole(label, *child.span(2))
+                    yield from self.whole(label, *child.span(2))
             if cell := _CELL.match(text, start):
-                yield from self._whole(label, *cell.span())
+                yield from self.whole(label, *cell.span())
         elif _OPENS_A_CONTAINER.match(text, start):
             yield from self._inside(label, start)
         elif style == "json":
             if (number := _SCALAR.match(text, start)) and label.kind != "name":
-                yield from self._whole(label, *number.span())
+                yield from self.whole(label, *number.span())
         else:
             if style == "setting":
                 yield from self._setting(label, at)
@@ -281,19 +285,19 @@ class Reader:
 
     def _setting(self, label: ValueLabel, at: int) -> Iterator[Found]:
         """Up to a space, or to the next parameter of a query or a connection string."""
-        if not (setting := _SETTING.match(self._text, at)):
+        if not (setting := _SETTING.match(self.text, at)):
             return
         value = setting[0].rstrip("." if "(" in setting[0] else ".)")
         end = at + len(value)
         if len(value) > 200:
             self._read_to = end
         # As in connect(password=pw).
-        is_an_argument = self._text[end : end + 1] in (",", ")") and re.fullmatch("[a-z_]+", value)
+        is_an_argument = self.text[end : end + 1] in (",", ")") and re.fullmatch("[a-z_]+", value)
         if not is_an_argument and not forms.is_code(value):
-            yield from self._whole(label, at, end)
+            yield from self.whole(label, at, end)
 
     def _bare(self, label: ValueLabel, at: int, style: Style) -> str:
-        text = self._text
+        text = self.text
         if label.kind == "secret":
             return self._bare_secret(label, at, style)
         if style == "code" and label.kind in ("name", "locality"):
@@ -305,7 +309,7 @@ class Reader:
         return "" if forms.is_nothing(value) or UNIT.match(text, at + len(value)) else value
 
     def _bare_secret(self, label: ValueLabel, at: int, style: Style) -> str:
-        text, sure = self._text, label.strength == "sure"
+        text, sure = self.text, label.strength == "sure"
         before, value = text[max(0, at - 10) : at], forms.token(text, at)
         if len(value) > 200:
             self._read_to = at + len(value)
@@ -317,17 +321,18 @@ class Reader:
             return value  # in Chinese or Japanese, a word in Latin letters is no part of the sentence
         return value if forms.is_password(value, text, at, announced=announced) and forms.fits(label, value) else ""
 
-    def _whole(self, label: ValueLabel, start: int, end: int) -> Iterator[Found]:
-        """A value whose ends are marked."""
-        written = self._text[start:end]
+    def whole(self, label: ValueLabel, start: int, end: int) -> tuple[Found, ...]:
+        """A value whose ends are marked, if it is what its label says."""
+        written = self.text[start:end]
         value = written.strip()
-        if not forms.is_nothing(value) and forms.fits(label, value):
-            start += len(written) - len(written.lstrip())
-            yield _found(label, start, start + len(value))
+        if forms.is_nothing(value) or not forms.fits(label, value):
+            return ()
+        start += len(written) - len(written.lstrip())
+        return (_found(label, start, start + len(value)),)
 
     def _inside(self, label: ValueLabel, at: int) -> Iterator[Found]:
         """The items of a list, and the parts of an object."""
-        text = self._text
+        text = self.text
         counts: list[bool] = []  # at each depth, whether what comes next is a value
         if at < self._scanned_to.get(label.kind, 0):
             return
@@ -347,11 +352,11 @@ class Reader:
                 if _COLON.match(text, at):
                     counts[-1] = bool(_PART.fullmatch(text, *span))
                 elif counts[-1]:
-                    yield from self._whole(label, *span)
+                    yield from self.whole(label, *span)
         self._scanned_to[label.kind] = at
 
 
-def asked_for(question: str, reply: str) -> str:
+def _asked_for(question: str, reply: str) -> str:
     """After "What is your date of birth?", the words that would label a bare reply. "" after any other question."""
     if not (asked := compiled(cues.ASKS).search(utf8(question[-200:]))):
         return ""
@@ -361,6 +366,9 @@ def asked_for(question: str, reply: str) -> str:
         return ""
     value = forms.READERS.get(label.kind, forms.token)(reply, 0)
     return f"my {label.word} is " if len(value) >= len(reply.rstrip(".!。 ")) else ""
+
+
+asked_for = Memo(_asked_for, len).of  # each later turn sends them again
 
 
 def _found(label: ValueLabel, start: int, end: int) -> Found:
@@ -381,18 +389,33 @@ def _columns(header: str, mark: str) -> Iterator[ValueLabel | None]:
         yield label if label and label.kind and label.strength != "hint" else None
 
 
+def _saying(written: str) -> tuple[ValueLabel | None, str, str, bool]:
+    """Its label, whose value it is, what joins the two, and whether it ends in a plain letter."""
+    mine = _MINE.match(written)
+    if owner := mine or _YOURS.match(written):
+        written = written[owner.end() :]
+    label, size = _label_in(written)
+    whose = "my" if mine else "your" if owner else ""
+    return label, whose, written[size:].strip(), written[-1:].isalnum() and written.isascii()
+
+
+_sayings = Memo(_saying, lambda _: 150)
+
+
 def _label_in(written: str) -> tuple[ValueLabel | None, int]:
     """The label that a match starts with, and its length."""
-    return _label_at_start(_HEAD.match(written, 0, _MAX_LABEL)[0])  # type: ignore[index]
+    return _labels_at_start.of(_HEAD.match(written, 0, _MAX_LABEL)[0])  # type: ignore[index]
 
 
 _label_of_a_key = lru_cache(maxsize=1024)(_label_in)
 
 
-@lru_cache(maxsize=4096)
 def _label_at_start(head: str) -> tuple[ValueLabel | None, int]:
     key = match[0].decode() if (match := compiled(f"^{cues.EVERY_LABEL}").search(head.encode())) else ""
     return label_of(key), len(key)
+
+
+_labels_at_start = Memo(_label_at_start, lambda _: 60)  # a head may hold the start of a value
 
 
 @lru_cache(maxsize=16)
