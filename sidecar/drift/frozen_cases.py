@@ -49,6 +49,10 @@ def _lease(service: str) -> Lease:
     return Lease(f"frozen cases of {service}", _LEASE_SECONDS)
 
 
+def _is_poor(verdict: Verdict) -> bool:
+    return verdict.failed or any(score.value <= 3 for score in verdict.scores.values())
+
+
 def _shifts(cases: Sequence[drift.FrozenCase]) -> dict[str, Shift]:
     names = sorted({name for case in cases for reading in case.readings.then for name in reading})
     found = {
@@ -68,16 +72,21 @@ class FrozenCases:
     assess: Callable[[Interaction], Verdict | NoVerdict]
     announcer: Announcer
 
-    def offer(self, tx: Tx, interaction: Interaction, verdict: Verdict, seen: int, now: float) -> None:
+    def read_ahead(self, tx: Tx, service: str, verdict: Verdict) -> None:
+        tx.read_ahead(drift.get, service, "judge", RejudgeState)
+        tx.read_ahead(drift.count_cases, service, bad=_is_poor(verdict))
+
+    def offer(
+        self, tx: Tx, state: RejudgeState | None, interaction: Interaction, verdict: Verdict, seen: int, now: float
+    ) -> None:
         """Take a verdict of the current judge, the `seen`-th, and freeze its case if there is room."""
         service = interaction.service
-        state = drift.get(tx, service, "judge", RejudgeState)
         if state is None or state.version != verdict.version:
             state = self.restart(tx, service, verdict.version, "new_judge", now)
         was = state.active, state.fresh
         state.active |= seen >= _FIRST_AFTER
         # A lenient judge shows only on poor answers, and a harsh one on good ones, so half are of each kind.
-        bad = verdict.failed or any(score.value <= 3 for score in verdict.scores.values())
+        bad = _is_poor(verdict)
         if (count := drift.count_cases(tx, service, bad=bad)) < self.settings.frozen_cases // 2:
             drift.freeze(tx, interaction, bad=bad, reviewed=False)
             state.fresh |= drift.count_cases(tx, service, bad=bad) > count

@@ -91,6 +91,7 @@ class Incidents:
     def work(self, now: float) -> None:
         """Every replica looks, and one at a time does the work. With nothing to do, it writes nothing."""
         with self._db.read() as tx:
+            tx.read_ahead(incidents.ongoing)
             if not (alarms.ungrouped(tx, 1) or self._due(tx, now)):
                 return
         with self._db.write() as tx:

@@ -55,6 +55,12 @@ class Monitor:
             if len(self._pending) <= _MAX_PENDING:
                 self._pending.update({stored.id: notes.note_of(stored) for stored in batch})
 
+    def read_ahead_for_verdict(self, tx: Tx, judged: Judged) -> None:
+        if isinstance(judged.result, Verdict):
+            service = judged.stored.checked.interaction.service
+            self._tracker.read_ahead(tx, service, ["score"])
+            self._frozen.read_ahead(tx, service, judged.result)
+
     def test_verdict(self, tx: Tx, judged: Judged, now: float, balance: float = 1.0) -> list[AlarmExamples]:
         """Of a turn or of a conversation. `balance` undoes the sampler's leaning among the answers of its slices."""
         verdict, seen = judged.result, judged.stored.checked.interaction
@@ -71,12 +77,13 @@ class Monitor:
             judged.weight,
             balance,
         )
+        rejudging = drift.get(tx, seen.service, "judge", RejudgeState)  # before the watch is written to the same table
         count, examples = self._tracker.verdict(tx, seen.service, verdict.version, sample, now)
         # A frozen case is read again as a turn.
         rubrics = self._judging.standards.of(seen).rubrics
         of_turn = not any(name in rubrics and rubrics[name].of_conversation for name in verdict.scores)
         if self._settings.frozen_cases and count and of_turn:
-            self._frozen.offer(tx, seen, verdict, count, now)
+            self._frozen.offer(tx, rejudging, seen, verdict, count, now)
         return examples
 
     def take_notes(self, now: float) -> dict[str, list[AnswerNote]]:
@@ -100,6 +107,8 @@ class Monitor:
                     self._pending.pop(note.id, None)
 
         tx.after_commit.append(forget)
+        self._tracker.read_ahead(tx, service, ["check", "signal"] if noted else [])
+        tx.read_ahead(drift.revision, service, "feedback")
         work: dict[Signal, Observations | None] = {
             signal: None for own, signal in self._tracker.watches.overdue(now) if own == service
         }

@@ -42,6 +42,11 @@ class Tracker:
         self._announcer, self._has_judge = announcer, has_judge
         self.watches = Watches(rules)
 
+    def read_ahead(self, tx: Tx, service: str, signals: Sequence[Signal]) -> None:
+        tx.read_ahead(alarms.ongoing, service)
+        for signal in signals:
+            self.watches.read_ahead(tx, service, signal)
+
     @contextmanager
     def _open(
         self,

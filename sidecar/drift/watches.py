@@ -60,10 +60,13 @@ class OpenWatch:
     def watch(self) -> Watch:
         return self.state.test
 
-    def is_due(self, now: float) -> bool:
+    @property
+    def is_saved_at_once(self) -> bool:
         """While its baselines form, people watch their progress."""
-        at_once = self.watch.cells.nbytes < _SMALL_BYTES or self.watch.seen() < _YOUNG
-        return at_once or abs(now - self.saved_at) >= _SAVE_SECONDS
+        return self.watch.cells.nbytes < _SMALL_BYTES or self.watch.seen() < _YOUNG
+
+    def is_due(self, now: float) -> bool:
+        return self.is_saved_at_once or abs(now - self.saved_at) >= _SAVE_SECONDS
 
 
 class Watches:
@@ -74,6 +77,11 @@ class Watches:
         self._open: dict[tuple[str, Signal], OpenWatch] = {}
         self._unsaved: defaultdict[tuple[str, Signal], list[_TakenStep]] = defaultdict(list)
         self._process, self._numbers = secrets.token_hex(8), count(1)
+
+    def read_ahead(self, tx: Tx, service: str, signal: Signal) -> None:
+        tx.read_ahead(drift.revision, service, signal)
+        if (opened := self._open.get((service, signal))) is None or opened.is_saved_at_once:
+            tx.read_ahead(drift.get, service, signal, SignalState)  # another replica has probably written it
 
     def open(self, tx: Tx, service: str, signal: Signal, now: float) -> OpenWatch:
         revision, opened = drift.revision(tx, service, signal), self._open.get((service, signal))

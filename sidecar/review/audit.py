@@ -35,14 +35,18 @@ class AuditLane:
     def first_day(self, now: float) -> int:
         return first_day(self._days, now)
 
+    def read_ahead(self, tx: Tx, service: str, now: float) -> None:
+        tx.read_ahead(audit.cutoffs, service, int(now // DAY))
+
     def add_traffic(self, tx: Tx, batch: Sequence[Stored], now: float) -> None:
         groups = defaultdict(list)
         for stored in batch:
             if stratum := strata.in_traffic(stored.checked):
                 groups[stored.checked.interaction.service, stratum].append(stored)
-        for (service, stratum), members in groups.items():
-            place = Place(service, int(now // DAY), stratum)
-            cutoff = audit.count(tx, place, float(len(members)), float(len(members)))
+        places = [Place(service, int(now // DAY), stratum) for service, stratum in groups]
+        cutoffs = [audit.cutoff_of(tx, place) for place in places]  # before a write spoils what was read ahead
+        for place, cutoff, members in zip(places, cutoffs, groups.values(), strict=True):
+            audit.count(tx, place, float(len(members)), float(len(members)))
             if low := [(lot, one) for one in members if (lot := 1 - self._random()) < cutoff]:
                 # One more than there is room for, since that one sets the cutoff.
                 lowest = heapq.nsmallest(self._size + 1, low, key=itemgetter(0))
@@ -52,14 +56,14 @@ class AuditLane:
         """A case that stands for more traffic gets a lower lot, so all audits of a stratum weigh about the same."""
         stratum = strata.in_sample(evidence.checked, evidence.result, frame)
         place = Place(evidence.interaction.service, int(now // DAY), stratum)
-        lot = (1 - self._random()) / weight
-        if lot < audit.count(tx, place, weight, weight**2):
+        lot, cutoff = (1 - self._random()) / weight, audit.cutoff_of(tx, place)
+        audit.count(tx, place, weight, weight**2)
+        if lot < cutoff:
             self._admit(tx, place, [Ticket(lot, weight, evidence)])
 
     def _admit(self, tx: Tx, place: Place, tickets: Sequence[Ticket]) -> None:
         audit.admit(tx, place, tickets)
-        if (cutoff := audit.first_without_room(tx, place, self._size)) is not None:
-            audit.cut(tx, place, cutoff)
+        audit.trim(tx, place, self._size)
 
     def draw(self, tx: Tx, service: str | None, now: float) -> Iterator[Case]:
         """Each step makes one draw, for the services in turn. The case may be one that triage already has."""

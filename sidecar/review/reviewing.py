@@ -21,7 +21,6 @@ from sidecar.model.review import (
     CaseFilter,
     CasePage,
     CaseView,
-    Evidence,
     Feedback,
     QueueSummary,
     Review,
@@ -39,9 +38,9 @@ from sidecar.review.complaints import Complaints
 from sidecar.review.miss_rate import MissRates, judge_in_doubt
 from sidecar.review.queue import UNDO_SECONDS, Queue, Way
 from sidecar.review.triage import FOLD_AFTER_ANSWER, Triage
-from sidecar.sampling.editions import ServiceJudge
+from sidecar.sampling.editions import ServiceJudge, shifts_of
 from sidecar.sampling.judging import Judging
-from sidecar.store import audit, cases, feedback, folds, interactions, kept_verdicts, masking, reviews
+from sidecar.store import audit, cases, feedback, folds, interactions, kept_verdicts, masking, reviews, verdicts
 from sidecar.store.database import Database, Tx
 
 MAX_PAGE = 200
@@ -83,10 +82,21 @@ class Reviewing:
 
     # What comes in
 
+    def read_ahead_for_answers(self, tx: Tx, services: Iterable[str], now: float) -> None:
+        tx.read_ahead(feedback.early, ())
+        for service in services:
+            self._lane.read_ahead(tx, service, now)
+
     def add_answers(self, tx: Tx, batch: Sequence[Stored], now: float) -> None:
         self._lane.add_traffic(tx, batch, now)
         self.triage.add_flagged(tx, batch, now)
         self._complaints.match(tx, batch, now)
+
+    def read_ahead_for_verdict(self, tx: Tx, judged: Judged, now: float) -> None:
+        found = evidence.judged(judged.stored, judged.result)
+        tx.read_ahead(shifts_of, found.interaction.service)
+        self._lane.read_ahead(tx, found.interaction.service, now)
+        self.triage.read_ahead(tx, found, now)
 
     def add_verdict(self, tx: Tx, judged: Judged, now: float) -> None:
         found = evidence.judged(judged.stored, judged.result)
@@ -101,10 +111,13 @@ class Reviewing:
 
     def promote(self, tx: Tx, examples: Iterable[AlarmExamples], now: float) -> None:
         """Put the examples of new alarms at the front of triage."""
-        for name, interaction_ids in examples:
-            reason = f"An example from the drift alarm on {name}."
-            for stored in interactions.get(tx, interaction_ids):
-                self.triage.promote(tx, evidence.with_verdict(tx, Evidence(stored)), reason, now)
+        named = [(name, id_) for name, interaction_ids in examples for id_ in sorted(set(interaction_ids))]
+        ids = {id_ for _, id_ in named}
+        tx.read_ahead(verdicts.of_interactions, ids)
+        held, results = interactions.get(tx, ids), verdicts.of_interactions(tx, ids)
+        found = {stored.id: evidence.judged(stored, results.get(stored.id)) for stored in held}
+        reasons = [(found[id_], f"An example from the drift alarm on {name}.") for name, id_ in named if id_ in found]
+        self.triage.promote(tx, reasons, now)
 
     # Reviewing
 

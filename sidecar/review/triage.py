@@ -45,11 +45,30 @@ class _Suspect(NamedTuple):
         return Wording.of(self.text, self.evidence.interaction.input, self.exact)
 
 
+def _of_verdict(evidence: Evidence) -> tuple[_Suspect, str, int] | None:
+    """If it is one for review: the failure, its family, and how many alike ones get entries of their own."""
+    verdict, error = evidence.result, evidence.no_verdict
+    text, apart = likeness.telling_text(evidence.interaction), 1
+    if verdict and verdict.failed:
+        name, worst = min(verdict.scores.items(), key=lambda item: item[1].value)
+        family, kind, severity = "judge", name, (5 - verdict.mean) / 4
+        reason = f"The judge gave {name} {worst.value:g}. {worst.reason}"
+    elif verdict and verdict.split:
+        family, kind, severity, reason = "split", "split", 0.3, "The judge's calls disagreed."
+    elif error and error.reason in JUDGE_ERRORS:
+        family, kind, severity = "unreadable", "unreadable", 0.1
+        reason = f"The judge gave no verdict: {error.reason}."
+        text, apart = (error.reason, True), _APART  # a broken judge must not fill the queue with good answers
+    else:
+        return None
+    return _Suspect(evidence, kind, reason, severity, *text), f"judge {family}", apart
+
+
 class _Entries:
     """The entries that failures of one kind may be folded into. An outage needs only the look-up by template."""
 
     def __init__(self, tx: Tx, service: str, family: str, kind: str, most: int, apart: int, now: float) -> None:
-        self._tx, self._kind, self._most, self._apart = tx, kind, most, apart
+        self._tx, self._kind, self._most, self._apart, self._now = tx, kind, most, apart, now
         self._family = folds.Family(service, family, now - FOLD_AFTER_ANSWER)
         self._homes: dict[int, str | None] = {}
         # The template of the one entry that takes all further wordings while the kind is full.
@@ -57,6 +76,10 @@ class _Entries:
 
     @cached_property
     def _waiting(self) -> int:
+        """It is first asked when no entry has a failure's template, and then some of these will be too."""
+        self._tx.read_ahead(folds.with_template, self._family, self._rest, 0)
+        self._tx.read_ahead(folds.wordings, self._family)
+        self._tx.read_ahead(cases.count_of_kind, self._family.service, self._kind, self._now - _NEW_FOR)
         return folds.waiting(self._tx, self._family, self._kind)
 
     @cached_property
@@ -74,6 +97,9 @@ class _Entries:
         if template not in self._homes:
             self._homes[template] = folds.with_template(self._tx, self._family, template, apart - 1)
         return self._homes[template]
+
+    def read_ahead(self, failure: _Suspect) -> None:
+        self._tx.read_ahead(folds.with_template, self._family, likeness.template(failure.text), self._apart - 1)
 
     def home(self, failure: _Suspect) -> str | None:
         template = likeness.template(failure.text)
@@ -124,30 +150,25 @@ class Triage:
         for (service, family), failures in families.items():
             self._add(tx, service, family, failures, now)
 
+    def read_ahead(self, tx: Tx, evidence: Evidence, now: float) -> None:
+        """For `add_judged`."""
+        tx.read_ahead(cases.get, cases.id_of(evidence.interaction))
+        if found := _of_verdict(evidence):
+            failure, family, apart = found
+            self._entries(tx, evidence.interaction.service, family, failure.kind, apart, now).read_ahead(failure)
+
     def add_judged(self, tx: Tx, evidence: Evidence, now: float) -> None:
         case = cases.get(tx, cases.id_of(evidence.interaction))
         # An audited case keeps the verdict that it is counted under, whatever is said of its conversation later.
         if case is not None and ((evidence.result and not case.audited) or not cases.evidence(tx, case.id).result):
             cases.set_evidence(tx, case.id, evidence)
-        verdict, error = evidence.result, evidence.no_verdict
-        text, apart = likeness.telling_text(evidence.interaction), 1
-        if verdict and verdict.failed:
-            name, worst = min(verdict.scores.items(), key=lambda item: item[1].value)
-            family, kind, severity = "judge", name, (5 - verdict.mean) / 4
-            reason = f"The judge gave {name} {worst.value:g}. {worst.reason}"
-        elif verdict and verdict.split:
-            family, kind, severity, reason = "split", "split", 0.3, "The judge's calls disagreed."
-        elif error and error.reason in JUDGE_ERRORS:
-            family, kind, severity = "unreadable", "unreadable", 0.1
-            reason = f"The judge gave no verdict: {error.reason}."
-            text, apart = (error.reason, True), _APART  # a broken judge must not fill the queue with good answers
-        else:
+        if not (found := _of_verdict(evidence)):
             return
+        failure, family, apart = found
         if case is None and not evidence.checked.flagged:  # a flagged one is in an entry already, if not its own
-            failure = _Suspect(evidence, kind, reason, severity, *text)
-            self._add(tx, evidence.interaction.service, f"judge {family}", [failure], now, apart)
+            self._add(tx, evidence.interaction.service, family, [failure], now, apart)
         elif case is not None and case.kind is None:
-            self._adopt(tx, case, kind, reason, severity)
+            self._adopt(tx, case, failure.kind, failure.reason, failure.severity)
 
     def add_complaint(self, tx: Tx, evidence: Evidence, now: float) -> None:
         reason = "A user complained."
@@ -157,13 +178,15 @@ class Triage:
             failure = _Suspect(evidence, "complaint", reason, _COMPLAINT, *likeness.telling_text(evidence.interaction))
             self._add(tx, evidence.interaction.service, "user complaint", [failure], now, _APART)
 
-    def promote(self, tx: Tx, evidence: Evidence, reason: str, now: float) -> None:
-        case = cases.get(tx, cases.id_of(evidence.interaction))
-        if case is None:
-            case = cases.new(evidence, now)
-            cases.add(tx, case, evidence)
-        self._adopt(tx, case, "alarm", reason, _ALARM)
-        self.bound(tx, case.service, now)
+    def promote(self, tx: Tx, examples: Sequence[tuple[Evidence, str]], now: float) -> None:
+        """Each comes with its reason."""
+        known = cases.many(tx, {cases.id_of(evidence.interaction) for evidence, _ in examples})
+        for evidence, reason in examples:
+            if (case := known.get(cases.id_of(evidence.interaction))) is None:
+                cases.add(tx, case := cases.new(evidence, now), evidence)
+            known[case.id] = self._adopt(tx, case, "alarm", reason, _ALARM)
+        for service in {case.service for case in known.values()}:
+            self.bound(tx, service, now)
 
     def add_picked(self, tx: Tx, evidence: Evidence, now: float) -> Case:
         """The caller bounds the queue once it has added them all."""
@@ -173,20 +196,26 @@ class Triage:
         self._adopt(tx, cases.change(tx, case, last_seen_at=now), "picked", "Picked by hand.", _PICKED)
         return case
 
-    def _adopt(self, tx: Tx, case: Case, kind: str, reason: str, priority: float) -> None:
+    def _adopt(self, tx: Tx, case: Case, kind: str, reason: str, priority: float) -> Case:
         """Give a case one more reason to be reviewed."""
         kinds = case.kind.split("+") if case.kind else []
         if not kinds:
             tx.count("queued_total", case.service, kind)
-        if kind not in kinds:
-            reason = one_line(f"{reason} {case.reason}")
-            cases.change(tx, case, kind="+".join([*kinds, kind]), reason=reason, priority=max(case.priority, priority))
+        if kind in kinds:
+            return case
+        reason = one_line(f"{reason} {case.reason}")
+        return cases.change(
+            tx, case, kind="+".join([*kinds, kind]), reason=reason, priority=max(case.priority, priority)
+        )
+
+    def _entries(self, tx: Tx, service: str, family: str, kind: str, apart: int, now: float) -> _Entries:
+        return _Entries(tx, service, family, kind, self._settings.max_per_kind, apart, now)
 
     def _add(self, tx: Tx, service: str, family: str, failures: list[_Suspect], now: float, apart: int = 1) -> None:
         """The failures are of one kind. `apart` alike ones get entries of their own before the rest are folded."""
         kind = failures[0].kind
         tx.count("queued_total", service, kind.partition("+")[0], by=len(failures))
-        entries = _Entries(tx, service, family, kind, self._settings.max_per_kind, apart, now)
+        entries = self._entries(tx, service, family, kind, apart, now)
         folded = defaultdict(list)
         for failure in failures:
             if home := entries.home(failure):
@@ -212,8 +241,8 @@ class Triage:
         before = folds.grow(tx, case_id, len(trace_ids), now)
         if before <= _EXAMPLES:
             folds.add_examples(tx, case_id, trace_ids[: _EXAMPLES + 1 - before])
-        if before < _FLOOD_SIZE <= before + len(trace_ids) and (case := cases.get(tx, case_id)):
-            cases.change(tx, case, priority=case.priority + _FLOOD)
+        if before < _FLOOD_SIZE <= before + len(trace_ids):
+            cases.add_to_priority(tx, case_id, _FLOOD)
 
     def bound(self, tx: Tx, service: str, now: float) -> int:
         """Returns the number of cases dropped."""

@@ -3,7 +3,7 @@
 import random
 import secrets
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 
 from msgspec.structs import replace
@@ -21,6 +21,7 @@ from sidecar.store.judge_jobs import NewJob
 
 _SUPPLY_SECONDS = 1.0
 _MODEL_SECONDS = 5.0
+_SALT = "judge.salt"
 _TICKETS = random.Random()
 
 
@@ -47,6 +48,24 @@ class Drawer:
         # Where a criterion applies to everything, the hot path need not look.
         self._broad = all(any(not rubric.needs for rubric in each.rubrics.values()) for each in standards)
 
+    def read_ahead(self, tx: Tx, services: Iterable[str], now: float) -> None:
+        tx.read_ahead(records.load, Pace)
+        if self._needs_stock(now):
+            tx.read_ahead(state.get, _SALT, bytes)
+            tx.read_ahead(records.load, Ledger)
+            tx.read_ahead(judge_jobs.waiting, now)
+        for service in services:
+            tx.read_ahead(records.load, ServiceShare, service)
+            tx.read_ahead(suspects.load, service)
+            if self._needs_model(service, now):
+                tx.read_ahead(records.load, RiskModel, service)
+
+    def _needs_stock(self, now: float) -> bool:
+        return abs(now - self._supplied_at) >= _SUPPLY_SECONDS
+
+    def _needs_model(self, service: str, now: float) -> bool:
+        return abs(now - self._refreshed_at.get(service, float("-inf"))) >= _MODEL_SECONDS
+
     def draw(self, tx: Tx, batch: Sequence[Stored], now: float) -> bool:
         """Returns whether there is new work."""
         groups: defaultdict[str, list[Stored]] = defaultdict(list)
@@ -58,7 +77,7 @@ class Drawer:
                 count_unjudgeable(tx, stored)
         if not groups:
             return False
-        if abs(now - self._supplied_at) >= _SUPPLY_SECONDS:
+        if self._needs_stock(now):
             self._take_stock(tx, now)
         self._sampler.pace = records.load(tx, Pace)
         drawn = [job for service, own in groups.items() for job in self._of_service(tx, service, own, now)]
@@ -82,15 +101,15 @@ class Drawer:
     def _take_stock(self, tx: Tx, now: float) -> None:
         """Stale stock gives a less apt probability, never a wrong weight."""
         self._supplied_at = now
-        self._salt = state.get(tx, "judge.salt", bytes) or b""
+        self._salt = state.get(tx, _SALT, bytes) or b""
         if not self._salt:
             self._salt = secrets.token_bytes(16)
-            state.put(tx, "judge.salt", self._salt)
+            state.put(tx, _SALT, self._salt)
         self._supplies = take_stock(tx, self._settings, records.load(tx, Ledger), now)
 
     def _of_service(self, tx: Tx, service: str, batch: Sequence[Stored], now: float) -> list[NewJob]:
         sampler = self._sampler
-        if abs(now - self._refreshed_at.get(service, float("-inf"))) >= _MODEL_SECONDS:
+        if self._needs_model(service, now):
             self._refreshed_at[service] = now
             sampler.use_model(service, records.load(tx, RiskModel, service))
             for name in ("sampled_total", "judged_total", "judge_failed_cases_total"):

@@ -34,7 +34,7 @@ class ServiceJudge:
 
     @classmethod
     def load(cls, tx: Tx, judge: Judge, service: str) -> "ServiceJudge":
-        return cls(records.taught(tx, judge, service), service, _shifts(tx, service))
+        return cls(records.taught(tx, judge, service), service, shifts_of(tx, service))
 
     @cached_property
     def version(self) -> str:
@@ -72,13 +72,13 @@ def edition_of(frame: str) -> str:
     return frame.partition("/")[0]
 
 
-def _shifts(tx: Tx, service: str) -> int:
+def shifts_of(tx: Tx, service: str) -> int:
     return state.get(tx, f"judge.shifts.{service}", int) or 0
 
 
 def note_shift(tx: Tx, service: str) -> None:
     """The model scores differently than it did, so no verdict of the past holds, whatever its version."""
-    state.put(tx, f"judge.shifts.{service}", _shifts(tx, service) + 1)
+    state.put(tx, f"judge.shifts.{service}", shifts_of(tx, service) + 1)
 
 
 def decided(judge: Judge, interaction: Interaction, verdict: Verdict) -> Verdict:

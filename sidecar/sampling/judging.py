@@ -21,7 +21,7 @@ from sidecar.sampling.records import JudgeState
 from sidecar.sampling.risk import RiskModel, traits_of
 from sidecar.sampling.sampler import ServiceShare
 from sidecar.sampling.scores import Recent, Scoreboard
-from sidecar.store import erasure, interactions, judge_jobs, tallies, verdicts
+from sidecar.store import erasure, judge_examples, judge_jobs, tallies, verdicts
 from sidecar.store.database import Database, StoreUnavailableError, Tx
 from sidecar.store.judge_jobs import ClaimedJob, NewJob
 from sidecar.store.labels import Labels
@@ -57,6 +57,10 @@ class Judging:
     def version_of(self, tx: Tx, service: str) -> str | None:
         """The version of the verdicts that this service's answers get now."""
         return records.taught(tx, self.judge, service).version_of(service) if self.judge else None
+
+    def read_ahead_for_answers(self, tx: Tx, services: Iterable[str], now: float) -> None:
+        if self._drawer:
+            self._drawer.read_ahead(tx, services, now)
 
     def draw(self, tx: Tx, batch: Sequence[Stored], now: float) -> None:
         if self._drawer:
@@ -106,11 +110,18 @@ class Judging:
             meter.close(tx)
         return result
 
+    def read_ahead_for_verdict(self, tx: Tx, job: ClaimedJob, judged: Judged) -> None:
+        tx.read_ahead(judge_jobs.ending, job.id)
+        tx.read_ahead(judge_examples.adopted, job.service)
+        tx.read_ahead(records.load, JudgeState)
+        tx.read_ahead(records.load, RiskModel, job.service)
+        tx.read_ahead(tallies.was_counted, judged.stored)
+
     def record(self, tx: Tx, job: ClaimedJob, stored: Stored, result: Verdict | NoVerdict, now: float) -> Judged | None:
         """End a job. Returns what review and drift should hear of it, if anything."""
         assert self.judge
         ended = judge_jobs.end(tx, job.id)
-        if ended is None or not interactions.get(tx, [stored.id]):
+        if ended is None or not ended.is_retained:
             if ended and job.kind == "sample":
                 tx.count("judge_skipped_total", job.service, "gone")
             return None

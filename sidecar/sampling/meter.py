@@ -31,8 +31,11 @@ class BudgetMeter(Meter):
     def pay(self, input_tokens: int, output_tokens: int) -> int:
         try:
             with self._db.write() as tx:
-                now = time.time()
+                tx.read_ahead(records.load, JudgeState)
+                self.read_ahead(tx)
+                self._check(tx)
                 ledger = records.load(tx, Ledger)
+                now = time.time()  # only now has it had its turn
                 self._book(tx, ledger)
                 pause = records.load(tx, JudgeState).paused_until - now
                 cap = None if pause > 0 else ledger.reply_cap(self._settings, self._purpose, input_tokens, now)
@@ -51,6 +54,12 @@ class BudgetMeter(Meter):
             raise CallError("budget", "the judge's budget has nothing left for this")
         self._paid_at, self._paid = now, paid
         return cap
+
+    def _check(self, tx: Tx) -> None:
+        """Raise if the call must not be made."""
+
+    def read_ahead(self, tx: Tx) -> None:
+        tx.read_ahead(records.load, Ledger)
 
     def record(self, call: JudgeCall) -> None:
         self._unbooked = call

@@ -17,7 +17,7 @@ from sidecar.model.verdict import NoVerdict, Verdict
 from sidecar.sampling import conversations, records
 from sidecar.sampling.meter import BudgetMeter, PausedError
 from sidecar.sampling.records import JudgeState
-from sidecar.store import interactions, judge_jobs
+from sidecar.store import interactions, judge_examples, judge_jobs
 from sidecar.store.database import Database, StoreUnavailableError, Tx
 from sidecar.store.judge_jobs import LEASE_SECONDS, ClaimedJob
 
@@ -44,11 +44,9 @@ class _JobMeter(BudgetMeter):
         super().__init__(db, settings, job.kind, job.service)
         self._job = job
 
-    def pay(self, input_tokens: int, output_tokens: int) -> int:
-        with suppress(StoreUnavailableError), self._db.read() as tx:  # paying needs the store too
-            if not judge_jobs.exists(tx, self._job.id):
-                raise _ErasedError
-        return super().pay(input_tokens, output_tokens)
+    def _check(self, tx: Tx) -> None:
+        if not judge_jobs.exists(tx, self._job.id):
+            raise _ErasedError
 
 
 class JudgeWorker:
@@ -139,7 +137,7 @@ class JudgeWorker:
             self._renewed_at = now
         elif now - self._renewed_at > LEASE_SECONDS / 3:
             with self._db.write() as tx:
-                judge_jobs.lease_of(self._db.instance).take(tx, now)
+                judge_jobs.lease_of(self._db.instance).hold(tx, now)
             self._renewed_at = now
         # Starting slowly keeps a rate limit from failing the same cases again and again.
         at_once = 1 if self._failures > 1 else min(max(1, self._passes), self._judge.settings.concurrency)
@@ -184,6 +182,7 @@ class JudgeWorker:
     def _run(self, job: ClaimedJob) -> None:
         began = time.time()
         with self._db.read() as tx:
+            tx.read_ahead(judge_examples.adopted, job.service)
             stored = next(iter(interactions.get(tx, [job.interaction_id])), None)
             judge = (
                 records.taught(tx, self._judge, job.service).of(stored.checked.interaction) if stored else self._judge
@@ -216,8 +215,9 @@ class JudgeWorker:
             log.warning("The judge is the model that wrote the answers (%s), and may favour them.", model)
 
         def finish(tx: Tx) -> None:
-            meter.close(tx, typical=job.kind == "sample")
+            meter.read_ahead(tx)
             self._finish(tx, job, case, result, time.time())
+            meter.close(tx, typical=job.kind == "sample")
 
         self._persist(finish)
         with self._lock:  # the call has given back the tokens that it did not use

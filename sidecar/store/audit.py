@@ -64,23 +64,29 @@ class Carrying(Record, frozen=True):
     next_try: float = 0.0
 
 
-def count(tx: Tx, place: Place, mass: float, squares: float) -> float:
-    """Add traffic to a cell. Gives the lot below which its reservoir takes a case."""
-    cutoff: float = tx.value(
-        "INSERT INTO audit_cells VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (service, day, stratum) DO UPDATE "
-        "SET mass = audit_cells.mass + excluded.mass, squares = audit_cells.squares + excluded.squares "
-        "RETURNING cutoff",
-        *(*place, mass, squares, _NO_CUTOFF),
-    )
-    return cutoff
+def cutoff_of(tx: Tx, place: Place) -> float:
+    """The lot below which a cell's reservoir takes a case."""
+    return cutoffs(tx, place.service, place.day).get(place.stratum, _NO_CUTOFF)
 
 
-def first_without_room(tx: Tx, place: Place, size: int) -> float | None:
-    """The lowest lot of a cell's reservoir that is not among its `size` lowest."""
-    lot: float | None = tx.value(
-        f"SELECT lot FROM audit_pool WHERE {_CELL} ORDER BY lot LIMIT 1 OFFSET ?", *place, size
+def cutoffs(tx: Tx, service: str, day: int) -> dict[str, float]:
+    """Of all strata, so that it can be read before the stratum is known."""
+    return dict(tx.all("SELECT stratum, cutoff FROM audit_cells WHERE service = ? AND day = ?", service, day))
+
+
+def count(tx: Tx, place: Place, mass: float, squares: float) -> None:
+    """Add traffic to a cell."""
+    add = "mass = audit_cells.mass + excluded.mass, squares = audit_cells.squares + excluded.squares"
+    tx.insert(
+        "audit_cells", [(*place, mass, squares, _NO_CUTOFF)], f"ON CONFLICT (service, day, stratum) DO UPDATE SET {add}"
     )
-    return lot
+
+
+def trim(tx: Tx, place: Place, size: int) -> None:
+    """Keep the `size` lowest lots of a cell's reservoir. The first that has no room becomes its cutoff."""
+    first = f"SELECT lot FROM audit_pool WHERE {_CELL} ORDER BY lot LIMIT 1 OFFSET ?"
+    tx.run(f"UPDATE audit_cells SET cutoff = COALESCE(({first}), cutoff) WHERE {_CELL}", *place, size, *place)
+    tx.run(f"DELETE FROM audit_pool WHERE {_CELL} AND lot >= ({first})", *place, *place, size)
 
 
 def admit(tx: Tx, place: Place, tickets: Sequence[Ticket]) -> None:
@@ -101,10 +107,8 @@ def give_way(tx: Tx) -> bool:
     """For a disk that is short, take a few cases from the largest reservoir. The rest are still a fair sample."""
     largest = "SELECT service, day, stratum, COUNT(*) FROM audit_pool GROUP BY 1, 2, 3 ORDER BY 4 DESC LIMIT 1"
     *cell, size = tx.one(largest) or ("", 0, "", 0)
-    cutoff = first_without_room(tx, place := Place(*cell), max(size - _GIVEN_AT_ONCE, _LEAST_RESERVOIR))
-    if cutoff is not None:
-        cut(tx, place, cutoff)
-    return cutoff is not None
+    trim(tx, Place(*cell), max(size - _GIVEN_AT_ONCE, _LEAST_RESERVOIR))
+    return bool(size > _LEAST_RESERVOIR)
 
 
 def lots(tx: Tx, service: str) -> list[tuple[str, int, float]]:

@@ -39,7 +39,7 @@ def last_run(tx: Tx) -> CalibrationReport | None:
 
 
 def forget_last_run(tx: Tx) -> None:
-    tx.run("DELETE FROM state WHERE name = 'calibration_last_run'")
+    state.delete(tx, "calibration_last_run")
 
 
 def _supersedes(new: JudgeFindings, old: JudgeFindings) -> bool:

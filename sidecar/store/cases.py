@@ -62,6 +62,10 @@ def change(tx: Tx, case: Case, **fields: Any) -> Case:
     return replace(case, **changed)
 
 
+def add_to_priority(tx: Tx, case_id: str, amount: float) -> None:
+    tx.run("UPDATE cases SET priority = priority + ? WHERE id = ?", amount, case_id)
+
+
 def get(tx: Tx, case_id: str) -> Case | None:
     return _first(tx, "c.id = ?", case_id)
 
@@ -183,7 +187,7 @@ def drop_overflow(tx: Tx, service: str, keep: int, now: float) -> int:
     if waiting <= keep:
         return 0
     least = f"SELECT c.id FROM cases c WHERE c.service = ? AND {_DROPPABLE} ORDER BY c.priority, c.opened_at LIMIT ?"
-    return tx.run(f"DELETE FROM cases WHERE id IN ({least})", service, now, waiting - keep)
+    return tx.change(f"DELETE FROM cases WHERE id IN ({least})", service, now, waiting - keep)
 
 
 def drop_stale(tx: Tx, before: float, now: float) -> list[str]:

@@ -73,5 +73,6 @@ def _redate_audits(tx: Tx, today: int) -> None:
         tx.run(f"UPDATE {table} SET {column} = ? WHERE {column} > ?", today, today)
     for service, stratum, mass, squares, cutoff in cells:
         place = audit.Place(service, today, stratum)
-        audit.cut(tx, place, min(cutoff, audit.count(tx, place, mass, squares)))
+        audit.count(tx, place, mass, squares)
+        audit.cut(tx, place, min(cutoff, audit.cutoff_of(tx, place)))
     audit.revise(tx, None)

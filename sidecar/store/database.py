@@ -6,11 +6,13 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol
 
-from sidecar.store import counters
+from sidecar.store import counters, state
 
+P = ParamSpec("P")
 Row = tuple[Any, ...]
 _MAX_PARAMETERS = 30_000
 _FAULT_SECONDS = 10  # for which a failed write marks the store as down
@@ -44,11 +46,24 @@ class Connection(Protocol):
     def execute(self, sql: str, parameters: Sequence[Any], /) -> Cursor: ...
 
 
+class DistantConnection(ABC):
+    """A connection on which each wait for a result is a round trip. It sends nothing before a cursor is read."""
+
+    @abstractmethod
+    def execute(self, sql: str, parameters: Sequence[Any], /) -> Cursor: ...
+
+    @abstractmethod
+    def ask_ahead(self, read: Callable[[], object]) -> None: ...
+
+
 class Tx:
     """One transaction. Pass flags as 0 or 1, since PostgreSQL does not take a bool for an integer."""
 
     def __init__(self, connection: Connection, insert: str = "INSERT") -> None:
         self._execute, self._insert = connection.execute, insert
+        self._distant = connection if isinstance(connection, DistantConnection) else None
+        self.state: dict[str, bytes | None] = {}  # what `store.state` has read or put
+        self.changed_state: dict[str, bytes] = {}
         self.counts: dict[tuple[str, tuple[str, ...]], float] = {}
         self.after_commit: list[Callable[[], object]] = []  # for what cannot be rolled back
 
@@ -63,9 +78,21 @@ class Tx:
         row = self.one(sql, *parameters)
         return row[0] if row else None
 
-    def run(self, sql: str, *parameters: Any) -> int:
+    def run(self, sql: str, *parameters: Any) -> None:
+        """It costs no round trip, so its error may come only with the next result, or with the commit."""
+        self._execute(sql, parameters)
+
+    def change(self, sql: str, *parameters: Any) -> int:
         """Returns the number of rows changed."""
         return self._execute(sql, parameters).rowcount
+
+    def read_ahead(self, read: Callable[Concatenate["Tx", P], object], *arguments: P.args, **named: P.kwargs) -> None:
+        """Say that `read(tx, ...)` will be called, so that its first query can travel with an earlier one.
+
+        It only saves a round trip, and changes no result: if one of its tables is written meanwhile, it is asked again.
+        """
+        if self._distant:
+            self._distant.ask_ahead(partial(read, self, *arguments, **named))
 
     def insert(self, into: str, rows: Sequence[Sequence[Any]], suffix: str = "") -> None:
         """Insert many rows in few statements. `into` is "table (columns)", and `suffix` an ON CONFLICT clause."""
@@ -76,7 +103,8 @@ class Tx:
     def among(self, sql: str, values: Iterable[Any]) -> list[Row]:
         """Run a statement that gives rows and has one `IN ({})`, for any number of values."""
         chunks = _chunks([(value,) for value in values])
-        return [row for chunk in chunks for row in self.all(sql.format(marks(chunk)), *chain.from_iterable(chunk))]
+        cursors = (self._execute(sql.format(marks(chunk)), tuple(chain.from_iterable(chunk))) for chunk in chunks)
+        return [row for cursor in (list(cursors) if self._distant else cursors) for row in cursor.fetchall()]
 
     def count(self, name: str, *labels: str, by: float = 1) -> None:
         """Add to a counter of `sidecar.model.metrics` when this transaction commits. `by=0` starts a series."""
@@ -106,7 +134,8 @@ def _chunks(rows: Sequence[Sequence[Any]]) -> Iterator[Sequence[Sequence[Any]]]:
 class Database(ABC):
     """Writing transactions run one at a time, across replicas too, so what one has read still holds when it writes.
 
-    Keep them short, never wait on the network inside one, and never nest them.
+    Keep them short, never wait on the network inside one, and never nest them. On PostgreSQL one begins, and takes
+    its turn in the fleet, only when it first needs a result.
     """
 
     _INSERT = "INSERT"
@@ -157,6 +186,7 @@ class Database(ABC):
                 yield tx
                 for sample in (unsaved := self.unsaved.drain()):
                     tx.count(sample.name, *sample.labels, by=sample.value)
+                state.flush(tx)
                 counters.flush(tx, self.instance)
         except BaseException:
             for sample in unsaved:
@@ -169,7 +199,8 @@ class Database(ABC):
     def read(self, seconds: float = math.inf) -> Iterator[Tx]:
         """A snapshot, which neither waits for the writer nor holds it up. It waits for a server `seconds` in all."""
         with self._reading(seconds) as connection:
-            yield Tx(connection)
+            yield (tx := Tx(connection))
+            state.flush(tx)  # which fails as any other write would
 
     @abstractmethod
     def _writing(self) -> AbstractContextManager[Connection]: ...

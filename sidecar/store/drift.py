@@ -70,15 +70,6 @@ def take_complaints(tx: Tx, service: str) -> list[int]:
     return sorted(id_ for (id_,) in rows)
 
 
-def draw_of(tx: Tx, job_id: int) -> tuple[float | None, float]:
-    """The weight of a judge's job that has not ended yet, and its balance."""
-    weight, balance = tx.one("SELECT 1 / (probability * kept), balance FROM judge_jobs WHERE id = ?", job_id) or (
-        None,
-        1,
-    )
-    return weight, balance
-
-
 def digest(interaction: Interaction) -> str:
     return blake2b(repr((interaction.input, interaction.output)).encode(), digest_size=12).hexdigest()
 

@@ -81,6 +81,6 @@ def erase_untraced(tx: Tx, conversation_id: str) -> int:
     """The turns of a conversation that have no trace. Returns the number of golden cases among them."""
     golden.erase_histories(tx, "conversation_id", [conversation_id])
     sql = "DELETE FROM {} WHERE conversation_id = ? AND trace_id = ''"
-    erased = {table: tx.run(sql.format(table), clean(conversation_id)) for table in _COPIES}
+    erased = {table: tx.change(sql.format(table), clean(conversation_id)) for table in _COPIES}
     masking.prune(tx)
     return erased["golden_cases"]

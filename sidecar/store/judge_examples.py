@@ -22,7 +22,9 @@ def update(tx: Tx, kept: KeptExample) -> None:
 
 
 def delete(tx: Tx, service: str, case_id: str) -> bool:
-    return bool(tx.run("DELETE FROM judge_examples WHERE service = ? AND case_id = ?", clean(service), clean(case_id)))
+    return bool(
+        tx.change("DELETE FROM judge_examples WHERE service = ? AND case_id = ?", clean(service), clean(case_id))
+    )
 
 
 def of_service(tx: Tx, service: str) -> list[KeptExample]:

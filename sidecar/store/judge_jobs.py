@@ -1,6 +1,7 @@
 """The durable queue of the judge."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import astuple
 
@@ -33,8 +34,10 @@ class ClaimedJob(Record, frozen=True):
     strikes: int
 
 
-class Ended(Record, frozen=True):
-    weight: float | None
+class JobEnding(NamedTuple):
+    weight: float | None = None
+    balance: float = 1.0
+    is_retained: bool = False  # its answer is still held
 
 
 def add(tx: Tx, jobs: Sequence[NewJob]) -> None:
@@ -80,7 +83,7 @@ def claim(tx: Tx, owner: str, limit: int, now: float) -> list[ClaimedJob]:
         *(owner, now, now, limit),
     )
     if rows:
-        lease_of(owner).take(tx, now)
+        lease_of(owner).hold(tx, now)
     return [ClaimedJob(*row) for row in sorted(rows)]
 
 
@@ -95,10 +98,18 @@ def postpone(tx: Tx, job_id: int, until: float | None, tried_at: float | None, s
     tx.run(sql, until, tried_at, strikes, job_id)
 
 
-def end(tx: Tx, job_id: int) -> Ended | None:
+def ending(tx: Tx, job_id: int) -> JobEnding | None:
+    """What `end` would give."""
+    retained = "EXISTS (SELECT 1 FROM contents c WHERE c.id = j.interaction_id)"
+    row = tx.one(f"SELECT 1 / (probability * kept), balance, {retained} FROM judge_jobs j WHERE id = ?", job_id)
+    return None if row is None else JobEnding(row[0], row[1], bool(row[2]))
+
+
+def end(tx: Tx, job_id: int) -> JobEnding | None:
     """None if the job was erased meanwhile, or another replica ended it."""
-    row = tx.one("DELETE FROM judge_jobs WHERE id = ? RETURNING 1 / (probability * kept)", job_id)
-    return None if row is None else Ended(row[0])
+    ended = ending(tx, job_id)
+    tx.run("DELETE FROM judge_jobs WHERE id = ?", job_id)
+    return ended
 
 
 def shed(tx: Tx, keep: int, now: float) -> None:

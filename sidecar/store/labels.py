@@ -41,7 +41,7 @@ class Labels:
         return name
 
     def _has_place(self, tx: Tx, label: str, value: str, now: float) -> bool:
-        if tx.run("UPDATE label_values SET seen_at = ? WHERE label = ? AND value = ?", now, label, value):
+        if tx.change("UPDATE label_values SET seen_at = ? WHERE label = ? AND value = ?", now, label, value):
             return True
         held = tx.all("SELECT value, seen_at, since FROM label_values WHERE label = ? ORDER BY seen_at", label)
         if len(held) >= self._limit:

@@ -23,14 +23,18 @@ class Lease:
             return True
         if self.is_held(tx, now):
             return False
+        self.hold(tx, now)
+        return True
+
+    def hold(self, tx: Tx, now: float) -> None:
+        """Take it without asking, which suits a lease that nobody else can have."""
         update = "ON CONFLICT (name) DO UPDATE SET holder = excluded.holder, until = excluded.until"
         tx.insert("leases", [(self.name, self.holder, now + self.seconds)], update)
-        return True
 
     def renew(self, tx: Tx, now: float) -> bool:
         """Returns whether it is still ours."""
         sql = "UPDATE leases SET until = ? WHERE name = ? AND holder = ?"
-        return bool(tx.run(sql, now + self.seconds, self.name, self.holder))
+        return bool(tx.change(sql, now + self.seconds, self.name, self.holder))
 
     def release(self, tx: Tx) -> None:
         tx.run("DELETE FROM leases WHERE name = ? AND holder = ?", self.name, self.holder)

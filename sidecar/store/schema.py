@@ -20,6 +20,16 @@ def tables() -> list[str]:
     return [name for name, last in {name: change for change, name in changes}.items() if last == "CREATE"]
 
 
+@cache
+def with_dependents(table: str) -> frozenset[str]:
+    """The table, and those that lose rows when it does."""
+    made = re.findall(
+        r"^(?:CREATE|ALTER) TABLE (\w+)(.*?);$", "\n".join(_migrations().values()), re.MULTILINE | re.DOTALL
+    )
+    direct = {name for name, columns in made if re.search(rf"REFERENCES {table}\b", columns)} - {table}
+    return frozenset([table]).union(*map(with_dependents, direct))
+
+
 def refuse_newer(applied: Iterable[str], where: str) -> None:
     if unknown := sorted(set(applied) - _migrations().keys()):
         raise UserError(
