@@ -16,9 +16,9 @@ from sidecar.sampling.judging import Judging
 from sidecar.service.outbound import EventSender
 from sidecar.service.recorder import Recorder
 from sidecar.service.traffic import TrafficMetrics
-from sidecar.store import drift, tallies
+from sidecar.store import drift, interactions, judge_jobs, tallies
 from sidecar.store.database import Database, Tx
-from sidecar.store.judge_jobs import ClaimedJob
+from sidecar.store.judge_jobs import ClaimedJob, JobEnding
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,10 @@ class Stages:
     def take_answers(self, tx: Tx, batch: Sequence[Checked], ends: Mapping[str, float], now: float) -> None:
         """The hot path: each stage runs a few statements for a batch, not one for each answer."""
         batch = sorted(batch, key=lambda checked: checked.interaction.started_at)  # lists go by the order of storing
+        services = {checked.interaction.service for checked in batch}
+        interactions.read_ahead(tx)
+        self.judging.read_ahead_for_answers(tx, services, now)
+        self.reviewing.read_ahead_for_answers(tx, services, now)
         if not (stored := self.recorder.record(tx, batch, ends, now)):
             return
         self.traffic.add_answers(tx, stored, now)
@@ -46,7 +50,11 @@ class Stages:
 
     def take_verdict(self, tx: Tx, job: ClaimedJob, stored: Stored, result: Verdict | NoVerdict, now: float) -> None:
         """A judge job has ended, with a verdict or for good without one."""
-        weight, balance = drift.draw_of(tx, job.id)
+        coming = Judged(stored, result, None)
+        self.judging.read_ahead_for_verdict(tx, job, coming)
+        self.monitor.read_ahead_for_verdict(tx, coming)
+        self.reviewing.read_ahead_for_verdict(tx, coming, now)
+        weight, balance, _ = judge_jobs.ending(tx, job.id) or JobEnding()
         judged = self.judging.record(tx, job, stored, result, now)  # it leaves out the conversations that passed
         examples = self.monitor.test_verdict(tx, Judged(stored, result, weight), now, balance)  # raises and ends alarms
         if not judged:

@@ -69,6 +69,12 @@ def seen(tx: Tx, trace_ids: Iterable[str]) -> defaultdict[str, list[Seen]]:
     return found
 
 
+def read_ahead(tx: Tx) -> None:
+    """For `add`."""
+    tx.read_ahead(_totals)
+    tx.read_ahead(answer_index.size)
+
+
 def add(tx: Tx, batch: Sequence[Checked], now: float, ends: Mapping[str, float] = {}) -> list[Stored]:
     """The caller has made sure, with `seen`, that the keys are new. `ends` has each trace's last model call."""
     if not batch:
@@ -185,4 +191,4 @@ def _name_services(tx: Tx, limit: int) -> int:
 def prune_keys(tx: Tx, before: float, limit: int) -> int:
     """Delete up to `limit` of the oldest keys that are past the horizon and have no content."""
     oldest = "SELECT id FROM interactions WHERE bare = 1 ORDER BY id LIMIT ?"
-    return tx.run(f"DELETE FROM interactions WHERE received_at < ? AND id IN ({oldest})", before, limit)
+    return tx.change(f"DELETE FROM interactions WHERE received_at < ? AND id IN ({oldest})", before, limit)

@@ -96,18 +96,18 @@ def add_answers(tx: Tx, batch: Sequence[Stored], now: float) -> None:
 
 def add_verdict(tx: Tx, stored: Stored, verdict: Verdict, weight: float | None, now: float) -> None:
     """It counts at the time of its answer. One that was not drawn has no weight, and does not count."""
-    if weight and _was_counted(tx, stored):
+    if weight and was_counted(tx, stored):
         scores = {f"score:{name}": [score.value] for name, score in verdict.scores.items()}
         _note(tx, JUDGE + verdict.version, [stored], {"weight": [weight], **scores}, now)
 
 
 def add_complaint(tx: Tx, stored: Stored, change: int, now: float) -> None:
     """`change` is -1 for one that is taken back."""
-    if change and _was_counted(tx, stored):
+    if change and was_counted(tx, stored):
         _note(tx, COMPLAINTS, [stored], {"complaints": [change]}, now)
 
 
-def _was_counted(tx: Tx, stored: Stored) -> bool:
+def was_counted(tx: Tx, stored: Stored) -> bool:
     return not tx.one("SELECT 1 FROM tally_horizons WHERE name = ? AND since >= ?", UPGRADE, stored.received_at)
 
 
@@ -123,7 +123,7 @@ def journal(tx: Tx, service: str, limit: int = 2**31) -> list[tuple[int, str, Ta
 
 def take_journal(tx: Tx, service: str, first_id: int, last_id: int) -> bool:
     """False if another replica has taken it since it was read. Each begins at the oldest row, so that one tells."""
-    if not tx.run("DELETE FROM tally_journal WHERE id = ?", first_id):
+    if not tx.change("DELETE FROM tally_journal WHERE id = ?", first_id):
         return False
     tx.run("DELETE FROM tally_journal WHERE service = ? AND id <= ?", service, last_id)
     return True
