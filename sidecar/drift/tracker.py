@@ -17,6 +17,7 @@ from sidecar.sampling import suspects
 from sidecar.stats.drift import Watch
 from sidecar.stats.drift_change import Drift
 from sidecar.stats.drift_samples import Observations, Rules, Scale
+from sidecar.stats.drift_step import take_step
 from sidecar.store import alarms, interactions
 from sidecar.store.database import Tx
 
@@ -112,7 +113,7 @@ class Tracker:
                     sample = Observations(
                         audit.reviewed_at, [audit.stage], [[audit.missed]], [()], [audit.interaction_id]
                     )
-                    opened.watch.step(opened.rules, sample._replace(weight=weight))
+                    take_step(opened.watch, opened.rules, sample._replace(weight=weight))
             state.audits = {(audit.interaction_id, audit.stage) for audit in window}
 
     def reset(self, tx: Tx, service: str, signal: Signal, names: Collection[str], now: float) -> None:

@@ -18,6 +18,7 @@ from sidecar.drift.first_format import converted
 from sidecar.model.alarm import SeriesState, Signal, Slices
 from sidecar.stats.drift import Watch
 from sidecar.stats.drift_samples import Observations, Rules, Scale
+from sidecar.stats.drift_step import take_step
 from sidecar.store import drift
 from sidecar.store.database import Tx
 
@@ -105,7 +106,7 @@ class Watches:
         return opened
 
     def _take(self, opened: OpenWatch, step: _TakenStep) -> None:
-        opened.watch.step(opened.rules, step.samples)
+        take_step(opened.watch, opened.rules, step.samples)
         opened.state.taken.pop(self._process, None)
         opened.state.taken[self._process] = step.number
 

@@ -15,6 +15,7 @@ from sidecar.model.times import DAY
 from sidecar.stats.drift import Watch
 from sidecar.stats.drift_judge import shift
 from sidecar.stats.drift_samples import Observations, Scale
+from sidecar.stats.drift_step import take_step
 
 # Probabilities of the scores 1 to 5.
 REFERENCE = (0.02, 0.03, 0.10, 0.35, 0.50)
@@ -117,7 +118,7 @@ class World:
 
     def feed(self, signal, samples):
         watch = self.watches[signal]
-        watch.step(self.rules[signal], samples)
+        take_step(watch, self.rules[signal], samples)
         for name in samples.names if watch.changes or self.on else ():
             self._note(signal, name, next((each for each in watch.changes if each.name == name), None), samples.at)
 

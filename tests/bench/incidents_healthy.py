@@ -16,6 +16,7 @@ from sidecar.model.interaction import SIGNALS
 from sidecar.model.times import DAY, HOUR
 from sidecar.stats.drift import Watch
 from sidecar.stats.drift_samples import Observations
+from sidecar.stats.drift_step import take_step
 from tests.bench.drift_world import CRITERIA
 from tests.bench.incidents_text import Texts
 from tests.bench.incidents_world import START, Traffic
@@ -64,7 +65,7 @@ def changes(traffic, days, answers, verdicts, step):
             samples = Observations(now, series, values, slices[: len(values)])
             while start < len(values):
                 size = int(min(max(watch.seen() / 10, 20), 500))
-                watch.step(RULES[signal], samples.part(slice(start, start + size)))
+                take_step(watch, RULES[signal], samples.part(slice(start, start + size)))
                 found |= {(each.name, each.within, round((each.raised_at - START) / DAY, 1)) for each in watch.changes}
                 start += size
     return found

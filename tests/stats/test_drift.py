@@ -8,6 +8,7 @@ from sidecar.model.times import DAY
 from sidecar.stats.drift import Watch
 from sidecar.stats.drift_judge import shift
 from sidecar.stats.drift_samples import Observations, RepeatedQuestions, Scale
+from sidecar.stats.drift_step import take_step
 from sidecar.store.codec import pack, unpack
 from tests.bench.drift_world import REFERENCE, RULES, START, drawer, dropped
 
@@ -29,7 +30,7 @@ class Stream:
             sent, self.now = sent + len(values), self.now + self.seconds * len(values)
             columns = [[value] for value in values], [tuple(each.items()) for each in slices]
             askers = [asker() for _ in values]
-            self.watch.step(self.rules, Observations(self.now, [self.name], *columns, (), askers, weight=weight))
+            take_step(self.watch, self.rules, Observations(self.now, [self.name], *columns, (), askers, weight=weight))
             if any(change not in before for change in self.watch.changes):
                 return sent
         return None
@@ -190,7 +191,7 @@ def test_at_high_volume_only_a_change_that_matters_alarms(signal, name, levels):
     for level in levels:
         for _ in range(20):
             values = rng.random(1000) < level if signal == "check" else level * rng.uniform(0.75, 1.25, 1000)
-            watch.step(RULES[signal], Observations(now := now + 30, [name], values[:, None], [()] * 1000))
+            take_step(watch, RULES[signal], Observations(now := now + 30, [name], values[:, None], [()] * 1000))
         found.append(len(watch.changes))
     assert found == [0, 0, 1]
 
