@@ -90,6 +90,9 @@ def _with_options(settings: "Settings", data_dir: Path | None, **server: object)
 
 def _prepare(level: int) -> threading.Event:
     """Returns an event that SIGTERM and Ctrl-C set."""
+    from sidecar.service.allocator import use_one_heap
+
+    use_one_heap()
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         # From a thread, since a handler may interrupt the main thread while that holds the event's lock.

@@ -31,6 +31,7 @@ from sidecar.review.reviewing import Reviewing
 from sidecar.sampling.judging import Judging
 from sidecar.sampling.worker import JudgeWorker, redate
 from sidecar.service import hints, silence
+from sidecar.service.allocator import release_memory
 from sidecar.service.background import Job, Scheduler, Worker
 from sidecar.service.clock import Clock
 from sidecar.service.erasing import Eraser
@@ -157,6 +158,7 @@ class Sidecar:
             Job("drift_prune", DAY, by_age(self.monitor.prune)),
             Job("set_aside", 60, by_age(self.pipeline.quarantine.prune), shared=False),
             Job("forget_texts", FORGET_SECONDS, forget_texts, shared=False),
+            Job("release_memory", 10, release_memory, shared=False),
             Job("heartbeat", 60, self.retention.heartbeat, shared=False),
         ]
         if self.judging.judge:

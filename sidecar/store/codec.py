@@ -1,6 +1,5 @@
 """How a record becomes a column: MessagePack by field name, in a Zstandard frame."""
 
-import threading
 from functools import cache
 from typing import Any, TypeVar
 
@@ -10,14 +9,23 @@ import zstandard
 T = TypeVar("T")
 
 
-class _Coders(threading.local):
+class _Coders:
+    """They serve one thread at a time, and keep up to a megabyte. So there are only as many as are in use at once."""
+
     def __init__(self) -> None:
         self.encode = msgspec.msgpack.Encoder().encode
         self.compress = zstandard.ZstdCompressor(level=1).compress
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 
-_coders = _Coders()
+_idle: list[_Coders] = []
+
+
+def _borrow() -> _Coders:
+    try:
+        return _idle.pop()
+    except IndexError:
+        return _Coders()
 
 
 @cache
@@ -26,9 +34,14 @@ def _decoder(kind: Any) -> "msgspec.msgpack.Decoder[Any]":
 
 
 def pack(record: object) -> bytes:
-    return _coders.compress(_coders.encode(record))
+    coders = _borrow()
+    data = coders.compress(coders.encode(record))
+    _idle.append(coders)
+    return data
 
 
 def unpack(data: bytes, kind: type[T]) -> T:
-    record: T = _decoder(kind).decode(_coders.decompress(data))  # type: ignore[arg-type]
+    coders = _borrow()
+    record: T = _decoder(kind).decode(coders.decompress(data))  # type: ignore[arg-type]
+    _idle.append(coders)
     return record
