@@ -274,6 +274,7 @@ class Pipeline:
             return
         with self.db.write() as tx:
             now = time.time()
+            self.stages.read_ahead(tx, [c for closed in batch for c in closed.checked], now)
             batch = self._without_erased(tx, batch, now)
             frames = [frame for closed in batch for frame in closed.trace.frames]
             damaged = self._damaged.intersection(frames) if self._damaged else set()

@@ -31,13 +31,16 @@ class Stages:
     events: EventSender | None
     traffic: TrafficMetrics
 
+    def read_ahead(self, tx: Tx, batch: Sequence[Checked], now: float) -> None:
+        """For `take_answers`. It saves round trips to PostgreSQL."""
+        if services := {checked.interaction.service for checked in batch}:
+            interactions.read_ahead(tx, (checked.interaction.trace_id for checked in batch))
+            self.judging.read_ahead_for_answers(tx, services, now)
+            self.reviewing.read_ahead_for_answers(tx, services, now)
+
     def take_answers(self, tx: Tx, batch: Sequence[Checked], ends: Mapping[str, float], now: float) -> None:
         """The hot path: each stage runs a few statements for a batch, not one for each answer."""
         batch = sorted(batch, key=lambda checked: checked.interaction.started_at)  # lists go by the order of storing
-        services = {checked.interaction.service for checked in batch}
-        interactions.read_ahead(tx)
-        self.judging.read_ahead_for_answers(tx, services, now)
-        self.reviewing.read_ahead_for_answers(tx, services, now)
         if not (stored := self.recorder.record(tx, batch, ends, now)):
             return
         self.traffic.add_answers(tx, stored, now)

@@ -69,8 +69,9 @@ def seen(tx: Tx, trace_ids: Iterable[str]) -> defaultdict[str, list[Seen]]:
     return found
 
 
-def read_ahead(tx: Tx) -> None:
-    """For `add`."""
+def read_ahead(tx: Tx, trace_ids: Iterable[str]) -> None:
+    """For `seen` and `add`."""
+    tx.read_ahead(seen, trace_ids)
     tx.read_ahead(_totals)
     tx.read_ahead(answer_index.size)
 

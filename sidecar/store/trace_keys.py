@@ -34,7 +34,7 @@ def move_new(tx: Tx, last_id_before: int, last_id: int) -> None:
 def rows(tx: Tx, columns: str, trace_ids: Iterable[str]) -> list[Row]:
     """For each interaction of these traces: the trace's id, and then these columns."""
     wanted = set(trace_ids)
-    keys = set(map(key_of, wanted))
+    keys = sorted(set(map(key_of, wanted)))  # the same statement each time, so that it can be read ahead
     sql = f"SELECT trace_id, {columns} FROM interactions WHERE trace_key IN ({{}})"
     return [row for row in tx.among(sql, [*keys, *(_NEW + key for key in keys)]) if row[0] in wanted]
 

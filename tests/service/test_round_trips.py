@@ -22,6 +22,7 @@ class Fleet:
 
     def __init__(self, proxy, replicas):
         self.proxy, self.replicas, self.rng = proxy, replicas, random.Random(1)
+        self.now = time.time()  # it stands still for the batches, which read a few records again every few seconds
 
     def writes(self, work):
         self.replicas.reverse()
@@ -35,7 +36,8 @@ class Fleet:
     def store(self, *batch):
         def work(sidecar, _):
             with sidecar.db.write() as tx:
-                sidecar.stages.take_answers(tx, batch, {}, time.time())
+                sidecar.stages.read_ahead(tx, batch, self.now)
+                sidecar.stages.take_answers(tx, batch, {}, self.now)
 
         [transaction] = self.writes(work)
         return transaction
@@ -100,6 +102,6 @@ def test_a_batch_takes_a_few_however_large_it_is(fleet):
         fleet.store(*(fleet.answer("Hello.", refusal) for _ in range(20)))
     for size in (1, 250):
         transaction = fleet.store(*(fleet.answer("It arrives on Tuesday.") for _ in range(size)))
-        assert len(transaction.trips) <= 5, str(transaction)
+        assert len(transaction.trips) <= 3, str(transaction)
     transaction = fleet.store(*(fleet.answer("Hello.", refusal) for _ in range(250)))
-    assert len(transaction.trips) <= 7, str(transaction)
+    assert len(transaction.trips) <= 5, str(transaction)
