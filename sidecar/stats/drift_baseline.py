@@ -8,6 +8,8 @@ A cell's latest samples stay pending for as long as its bet is ahead on them. Th
 the baseline, and gives the time at which it began and its size.
 """
 
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +37,7 @@ class BetColumns:
     """The rules, as one number for each column."""
 
     of: dict[str, slice]  # each series' columns
+    by_badness: dict[Callable[[Grid], Grid], list[int]]  # the columns whose bets share it
     series: Grid  # each column's series
     starts: Grid
     share: Grid
@@ -63,7 +66,10 @@ class BetColumns:
         ]
         of = {name: slice(starts[place], starts[place + 1]) for place, name in enumerate(names)}
         series = np.repeat(np.arange(len(names)), sizes)
-        return cls(of, series, np.array(starts[:-1]), *np.array(numbers, float).reshape(-1, 10).T)
+        by_badness = defaultdict(list)
+        for column, bet in enumerate(bet for kind in kinds for bet in kind.bets):
+            by_badness[bet.badness].append(column)
+        return cls(of, by_badness, series, np.array(starts[:-1]), *np.array(numbers, float).reshape(-1, 10).T)
 
 
 def empty(rows: int, columns: int) -> Grid:

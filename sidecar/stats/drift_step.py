@@ -124,12 +124,12 @@ def _weigh(watch: Watch, rules: Rules, samples: Observations, places: Grid, form
     values[:, columns.series[[columns.of[name].start for name in samples.names]]] = given
     counts = (values >= 0) & (values < _LARGEST)
     values = np.where(counts, values, 0.0)[:, columns.series]
-    badness = values.copy()
+    badness = np.empty_like(values)
+    for badness_of, own in columns.by_badness.items():
+        badness[:, own] = badness_of(values[:, own])
     for name, used in zip(watch.series, np.atleast_1d(counts.any(axis=0)), strict=True):
         if used:
             watch.series[name].last_at = samples.at
-            for column, bet in enumerate(rules.kind(name).bets, columns.of[name].start):
-                badness[:, column] = bet.badness(values[:, column])
     factors = watch.cells[:, FACTOR]
     singles = sum(len(group) < 2 for group in watch.rows.groups)  # they come first
     of_singles = factors[places[:, :singles]].prod(axis=1)
