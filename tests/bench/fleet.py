@@ -1,4 +1,8 @@
-"""Real replicas on one PostgreSQL, behind a proxy that delays each round trip, with traces and a scripted judge."""
+"""Real replicas on one PostgreSQL, behind a proxy that delays each round trip, with traces and a scripted judge.
+
+Round trips are counted on the wire, from BEGIN to COMMIT. The lock's times run from the server's grant to its answer to
+the COMMIT, so they grow when the replicas, the database and this program are short of CPUs.
+"""
 
 import argparse
 import os
@@ -73,12 +77,12 @@ class Fleet:
         traces, verdicts = (self.acknowledged - before) / seconds, len(by_kind.get("verdict", ())) / seconds
         row("reached", f"{traces:,.0f} traces and {verdicts:.1f} verdicts a second; the CPUs were {busy:.0f}% busy")
         for kind, some in sorted(by_kind.items()):
-            trips, times = [len(one.trips) for one in some], [one.ended_at - one.locked_at for one in some]
+            trips, times = [len(one.trips) for one in some], sorted(one.ended_at - one.locked_at for one in some)
             held += sum(times)
             row(
                 f"{kind}, {len(some) / seconds:.1f} a second",
                 f"{statistics.median(trips):g} round trips (mean {statistics.mean(trips):.1f}); the lock for "
-                f"{statistics.median(times) * 1000:.1f} ms (mean {statistics.mean(times) * 1000:.1f}), "
+                f"{statistics.median(times) * 1000:.1f} ms (fastest tenth {times[len(times) // 10] * 1000:.1f}), "
                 f"{sum(times) / seconds:.1%} of the time",
             )
         row("the lock was held", f"{held / seconds:.1%} of the time")
@@ -112,7 +116,8 @@ def run(fleet, llm, url, options):
         [(paid,)] = connection.execute("SELECT SUM(value) FROM counters WHERE name = 'judge_calls_total'")
     row("traces", f"{fleet.acknowledged:,} acknowledged, {answers:,.0f} counted, {stored:,} stored")
     row("sent again, to another replica", f"{fleet.resent:,}, and {repeats:,.0f} counted as duplicates")
-    row("calls to the judge", f"{len(llm.requests):,} received, {paid:,.0f} paid for, {options.calls:,} allowed")
+    row("calls to the judge", f"{len(llm.requests):,} received, {paid:,.0f} paid for")
+    row("the budget", f"{options.calls:,} calls, where the sample asked for {options.sample_rate * stored:,.0f}")
     assert (answers, stored, different, repeats) == (*[fleet.acknowledged] * 3, fleet.resent)
     assert len(llm.requests) <= paid <= options.calls
     assert not [replica.log for replica in fleet.replicas if "Traceback" in replica.log]
@@ -126,7 +131,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=20, help="at that rate")
     parser.add_argument("--flood", type=int, default=25_600, help="traces that are then sent as fast as they are taken")
     parser.add_argument("--sample-rate", type=float, default=0.025)
-    parser.add_argument("--calls", type=int, default=1000, help="that the judge's budget allows in an hour")
+    parser.add_argument("--calls", type=int, default=800, help="that the judge's budget allows in an hour")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     sys.setswitchinterval(0.0002)  # the proxy shares this process with the senders and the judge
