@@ -95,6 +95,9 @@ def run(fleet, llm, url, options):
     traces = [agent_trace(corpus) for _ in range(10 * FLOOD_PER_REQUEST)]
     size = min(max(round(options.rate / count / 5), 1), FLOOD_PER_REQUEST)  # each replica has work for every batch
     small = batch(traces[: len(traces) // size * size], size * len(traces[0]))
+    until(lambda: all(time.monotonic() - one.ended_at > 1 for one in fleet.proxy.transactions[:] if one.locked_at))
+    with fleet.measured("Idle"):
+        time.sleep(4)
     fleet.send(small, size, paced(options.rate / size, 8))  # the drift tests load their libraries
     with fleet.measured(f"{options.rate:,} traces a second"):
         fleet.send(small, size, paced(options.rate / size, options.seconds))
