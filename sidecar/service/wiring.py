@@ -105,7 +105,8 @@ class Sidecar:
             masker=masker,
             stages=self.stages,
             quarantine=Quarantine(folder.path / "set-aside"),
-            pause_seconds=min(max(settings.ingest.settle_seconds / 2, 0.05), 0.25),
+            # Each batch of a replica takes a turn from the whole fleet, however small it is.
+            pause_seconds=min(max(settings.ingest.settle_seconds / 2, 0.05), 1.0 if settings.database_url else 0.25),
         )
         judge = self.judging.judge
         self._judge_worker = judge and JudgeWorker(db, judge, self.stages.take_verdict, self.judging.work_waits)
