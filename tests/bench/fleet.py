@@ -145,7 +145,7 @@ def main():
         llm = stack.enter_context(ScriptedLLM(judge))
         settings = {
             "database_url": proxy.url,
-            "ingest__settle_seconds": 1,
+            "ingest__settle_seconds": 2,  # the least with which batches are as far apart as by default
             "mapping__slice_by": SLICES,
             "judge__model": "m",
             "judge__base_url": llm.url,
