@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from sidecar.model.alarm import Alarm, SeriesState
 from sidecar.model.incident import slice_words
+from sidecar.model.interaction import SIGNALS
 from sidecar.model.metrics import Notice
 from sidecar.model.slices import written
 from sidecar.model.times import utc
@@ -24,9 +25,9 @@ _FEW = 100
 # What each kind of series is about, and what it counts.
 SERIES = {
     "score": ("scores", "verdict"),
-    "check": ("checks", "response"),
-    "signal": ("signals", "response"),
-    "feedback": ("complaints", "response"),
+    "check": ("checks", "answer"),
+    "signal": ("signals", "answer"),
+    "feedback": ("complaints", "answer"),
     "miss_rate": ("the miss rate", "audited bad answer"),
     "judge": ("the judge", "frozen case"),
 }
@@ -53,7 +54,10 @@ def summary(alarm: Alarm) -> str:
     scores = f"by {abs(a.level - a.baseline):.2f}, from {a.baseline:.2f} to {a.level:.2f}"
     rates = f"from {a.baseline:.1%} to {a.level:.1%}"
     if a.signal == "signal":
-        rates = f"from {written('signal', a.name, a.baseline)} to {written('signal', a.name, a.level)}"
+        usual, level = written("signal", a.name, a.baseline), written("signal", a.name, a.level)
+        rates = f"from {usual} to {level}"
+        if usual == level or (a.level - a.baseline) * SIGNALS.get(a.name, 1) < 0:  # the test gives extremes more weight
+            return f"More answers of {a.service} have an extreme value of {figure_words('signal', a.name)}, {since}."
     if 0 < a.samples < _FEW:
         first = f" (a first estimate, from {a.samples} {SERIES[a.signal][1]}s)"
         scores, rates = scores + first, rates + first
@@ -89,8 +93,8 @@ def notices(states: Sequence[SeriesState]) -> Iterator[Notice]:
             about, unit = SERIES[signal]
             forming[service].append(f"{about} ({furthest.samples} of {furthest.needed} {unit}s)")
     for service, progress in forming.items():
-        text = f"These drift baselines are still forming, and would catch only a gross change: {', '.join(progress)}."
-        yield Notice("info", text, service=service)
+        text = f"These baselines are still forming: {', '.join(progress)}."
+        yield Notice("info", text, "Until they are ready, only a very large change raises an alarm.", service)
 
 
 log = logging.getLogger(__name__)
