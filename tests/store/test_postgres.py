@@ -76,6 +76,17 @@ def test_a_first_trip_on_a_lost_connection_is_made_again_and_counts_once(distant
     assert jobs(distant) == ["a"]
 
 
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_connection_that_is_lost_within_a_trip_stores_nothing(distant, is_first):
+    with pytest.raises(StoreUnavailableError), distant.write() as tx:
+        if not is_first:
+            tx.all("SELECT 1")
+        tx.run(ADD_JOB, "a")
+        tx.run("SELECT pg_terminate_backend(pg_backend_pid())")
+        tx.run(ADD_JOB, "b")
+    assert jobs(distant) == []
+
+
 def test_more_statements_than_stay_prepared_give_their_own_results(distant, monkeypatch):
     monkeypatch.setattr(postgres_link, "_MOST_PREPARED", 5)
     with distant.read() as tx:
