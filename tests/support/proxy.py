@@ -17,6 +17,7 @@ _KINDS = {
     "judge_jobs SET owner = $1": "claim",
     "drift_complaints WHERE": "drift test",
     "INTO tallies": "fold",
+    "drift_cases SET readings": "frozen case",
 }
 
 
