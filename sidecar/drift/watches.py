@@ -18,6 +18,7 @@ from sidecar.drift.first_format import converted
 from sidecar.model.alarm import SeriesState, Signal, Slices
 from sidecar.stats.drift import Watch
 from sidecar.stats.drift_samples import Observations, Rules, Scale
+from sidecar.stats.drift_step import take_step
 from sidecar.store import drift
 from sidecar.store.database import Tx
 
@@ -60,10 +61,13 @@ class OpenWatch:
     def watch(self) -> Watch:
         return self.state.test
 
-    def is_due(self, now: float) -> bool:
+    @property
+    def is_saved_at_once(self) -> bool:
         """While its baselines form, people watch their progress."""
-        at_once = self.watch.cells.nbytes < _SMALL_BYTES or self.watch.seen() < _YOUNG
-        return at_once or abs(now - self.saved_at) >= _SAVE_SECONDS
+        return self.watch.cells.nbytes < _SMALL_BYTES or self.watch.seen() < _YOUNG
+
+    def is_due(self, now: float) -> bool:
+        return self.is_saved_at_once or abs(now - self.saved_at) >= _SAVE_SECONDS
 
 
 class Watches:
@@ -74,6 +78,11 @@ class Watches:
         self._open: dict[tuple[str, Signal], OpenWatch] = {}
         self._unsaved: defaultdict[tuple[str, Signal], list[_TakenStep]] = defaultdict(list)
         self._process, self._numbers = secrets.token_hex(8), count(1)
+
+    def read_ahead(self, tx: Tx, service: str, signal: Signal) -> None:
+        tx.read_ahead(drift.revision, service, signal)
+        if (opened := self._open.get((service, signal))) is None or opened.is_saved_at_once:
+            tx.read_ahead(drift.get, service, signal, SignalState)  # another replica has probably written it
 
     def open(self, tx: Tx, service: str, signal: Signal, now: float) -> OpenWatch:
         revision, opened = drift.revision(tx, service, signal), self._open.get((service, signal))
@@ -97,7 +106,7 @@ class Watches:
         return opened
 
     def _take(self, opened: OpenWatch, step: _TakenStep) -> None:
-        opened.watch.step(opened.rules, step.samples)
+        take_step(opened.watch, opened.rules, step.samples)
         opened.state.taken.pop(self._process, None)
         opened.state.taken[self._process] = step.number
 

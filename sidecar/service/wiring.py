@@ -31,6 +31,7 @@ from sidecar.review.reviewing import Reviewing
 from sidecar.sampling.judging import Judging
 from sidecar.sampling.worker import JudgeWorker, redate
 from sidecar.service import hints, silence
+from sidecar.service.allocator import release_memory
 from sidecar.service.background import Job, Scheduler, Worker
 from sidecar.service.clock import Clock
 from sidecar.service.erasing import Eraser
@@ -104,7 +105,8 @@ class Sidecar:
             masker=masker,
             stages=self.stages,
             quarantine=Quarantine(folder.path / "set-aside"),
-            pause_seconds=min(max(settings.ingest.settle_seconds / 2, 0.05), 0.25),
+            # Each batch of a replica takes a turn from the whole fleet, however small it is.
+            pause_seconds=min(max(settings.ingest.settle_seconds / 2, 0.05), 1.0 if settings.database_url else 0.25),
         )
         judge = self.judging.judge
         self._judge_worker = judge and JudgeWorker(db, judge, self.stages.take_verdict, self.judging.work_waits)
@@ -157,6 +159,7 @@ class Sidecar:
             Job("drift_prune", DAY, by_age(self.monitor.prune)),
             Job("set_aside", 60, by_age(self.pipeline.quarantine.prune), shared=False),
             Job("forget_texts", FORGET_SECONDS, forget_texts, shared=False),
+            Job("release_memory", 10, release_memory, shared=False),
             Job("heartbeat", 60, self.retention.heartbeat, shared=False),
         ]
         if self.judging.judge:
