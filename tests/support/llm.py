@@ -116,8 +116,8 @@ class ScriptedLLM(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self, script=Request.verdict):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, script=Request.verdict, port=0):
+        super().__init__(("127.0.0.1", port), _Handler)
         self.script = script
         self.models = error(404)  # the reply to GET /models
         self.requests = []
