@@ -16,7 +16,7 @@ from sidecar.config.service import EventsSettings
 from sidecar.drift.incidents import Incidents
 from sidecar.drift.monitor import Monitor
 from sidecar.explore.questions import SliceQuestions
-from sidecar.explore.search import index_earlier_answers
+from sidecar.explore.search import index_earlier_answers, index_words
 from sidecar.explore.search_filter import FilterReader
 from sidecar.explore.tallies import SliceTallies
 from sidecar.golden.golden_set import GoldenSet
@@ -130,6 +130,7 @@ class Sidecar:
     def _list_workers(self) -> list[Worker]:
         workers = [Worker("pipeline", self.pipeline.step), Worker("clock", self.clock.step)]
         workers.append(Worker("answer_index", partial(index_earlier_answers, self.db)))
+        workers.append(Worker("word_index", partial(index_words, self.db)))
         if self._judge_worker:
             workers.append(Worker("judge", self._judge_worker.step, self.judging.work_waits))
             workers.append(Worker("calibration", self.calibrator.step, self.calibrator.work_waits))

@@ -7,7 +7,8 @@ from hashlib import sha256
 from msgspec import Raw, msgpack
 from msgspec.structs import replace
 
-from sidecar.model.interaction import Checked, Stored, ToolSpec
+from sidecar.model.interaction import Checked, Record, Stored, ToolSpec
+from sidecar.model.search import AnswerText
 from sidecar.store.codec import pack, unpack
 from sidecar.store.database import Row, Tx
 
@@ -29,6 +30,14 @@ _encode = msgpack.Encoder().encode
 
 Sizes = list[tuple[str, int]]  # services, each with some bytes of its own
 _Part = tuple[str, bytes]  # a service, and its system prompt or its tools in MessagePack
+
+
+class _OnlyText(Record, frozen=True):
+    interaction: AnswerText
+
+
+def text(body: bytes) -> AnswerText:
+    return unpack(body, _OnlyText).interaction
 
 
 def answers(rows: Iterable[Row]) -> Iterator[Stored]:

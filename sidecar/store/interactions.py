@@ -10,7 +10,7 @@ from msgspec import field
 
 from sidecar.model.interaction import Checked, Interaction, Record, Stored
 from sidecar.model.metrics import OTHER
-from sidecar.store import answer_index, contents, state, trace_keys
+from sidecar.store import answer_index, contents, state, trace_keys, word_index
 from sidecar.store.codec import unpack
 from sidecar.store.contents import ROW_OVERHEAD
 from sidecar.store.database import Row, Tx
@@ -110,11 +110,12 @@ def traces_of_conversation(tx: Tx, conversation_id: str) -> list[str]:
 
 
 def retained_bytes(tx: Tx) -> int:
-    return _totals(tx).retained_bytes + answer_index.size(tx)
+    return _totals(tx).retained_bytes + answer_index.size(tx) + word_index.size(tx)
 
 
 def _delete_contents(tx: Tx, ids: Sequence[int]) -> int:
     answer_index.delete(tx, ids)
+    word_index.forget(tx, ids)
     deleted, sizes = contents.delete(tx, ids)
     if deleted:
         tx.among("UPDATE interactions SET bare = 1 WHERE id IN ({}) RETURNING 1", ids)
