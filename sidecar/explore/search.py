@@ -1,13 +1,13 @@
 """Finds answers, newest first, or review cases in the order of the queue.
 
-The index rules answers out by everything but their words. Words are looked for in the answers themselves, since a
-word index would add much to the cost of every trace. So a search goes in short steps, stops when its time is up, and
-gives a cursor to go on from.
+Two indexes rule answers out: one by their words, and one by everything else. What is left is unpacked and tested, and
+that can be every answer. So a search goes in short steps, stops when its time is up, and gives a cursor to go on from.
 """
 
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import islice
 
 from sidecar.model.interaction import Stored
 from sidecar.model.review import Evidence
@@ -15,11 +15,14 @@ from sidecar.model.scope import TrafficScope
 from sidecar.model.search import AnswerFilter, FoundAnswer, SearchResult
 from sidecar.model.times import HOUR
 from sidecar.model.verdict import Verdict
-from sidecar.store import answer_index, cases, feedback, interactions, verdicts
+from sidecar.store import answer_index, cases, feedback, interactions, verdicts, word_index
 from sidecar.store.database import Database, Tx
 
 _STEP = 256  # answers
 _TRACE_ID_CHARS = 32
+_WORD_BLOCKS = 8  # that are indexed at a time
+_WORD_SHARE = 0.01  # of one core, at most, while answers arrive
+_QUIET_SECONDS = 10
 
 # From a cursor to the matches of one step, each with the cursor that leads to it, and the next cursor if any.
 _Matches = tuple[list[tuple[int, FoundAnswer]], int | None]
@@ -35,7 +38,8 @@ def search(db: Database, wanted: AnswerFilter, cursor: int | None, limit: int, s
             begin, end, step = 0, len(listed), partial(_among_cases, wanted, listed, min(limit + 1, _STEP))
         else:
             ids = answer_index.retained_ids(tx)
-            begin, end, step = ids.stop, ids.start, partial(_among_answers, wanted, _named(tx, wanted), ids.start)
+            begin, end = ids.stop, ids.start
+            step = partial(_among_answers, wanted, _named(tx, wanted), end, limit + 1)
     start = begin if cursor is None else cursor if wanted.cases else min(cursor, begin)
     found: list[tuple[int, FoundAnswer]] = []
     at: int | None = start
@@ -65,14 +69,18 @@ def _named(tx: Tx, wanted: AnswerFilter) -> list[int] | None:
     return sorted(ids, reverse=True) if ids or wanted.conversations else None
 
 
-def _among_answers(wanted: AnswerFilter, named: list[int] | None, first: int, tx: Tx, before: int) -> _Matches:
+def _among_answers(
+    wanted: AnswerFilter, named: list[int] | None, first: int, most: int, tx: Tx, before: int
+) -> _Matches:
     candidates: Iterable[Stored]
     if named is None:
         candidates, reached = answer_index.candidates(tx, wanted, before, _STEP)
     else:
         left = [id_ for id_ in named if id_ < before]
         candidates, reached = reversed(interactions.get(tx, left[:_STEP])), left[_STEP - 1] if left[_STEP:] else 0
-    found = _with_opinions(tx, wanted, [Evidence(stored) for stored in candidates if wanted.admits_answer(stored)])
+    if len(admitted := list(islice(filter(wanted.admits_answer, candidates), most))) == most:
+        reached = admitted[-1].id
+    found = _with_opinions(tx, wanted, list(map(Evidence, admitted)))
     return [(one.evidence.stored.id + 1, one) for one in found], reached if reached > first else None
 
 
@@ -120,3 +128,16 @@ def index_earlier_answers(db: Database, now: float) -> float:
         for trace_id, liked in feedback.liked(tx, {stored.checked.interaction.trace_id for stored in batch}).items():
             answer_index.add_feedback(tx, trace_id, liked)
     return 0.005  # lets ingestion have the writer
+
+
+def index_words(db: Database, now: float) -> float:
+    """A Worker's step. It falls behind heavy traffic rather than slow it down, and catches up when that pauses."""
+    began = time.thread_time()
+    with db.read() as tx:
+        blocks, newest_at = word_index.work_out(tx, _WORD_BLOCKS), answer_index.newest_at(tx)
+    if blocks:
+        with db.write() as tx:
+            word_index.put(tx, blocks)
+    if len(blocks) < _WORD_BLOCKS:
+        return _QUIET_SECONDS
+    return 0.005 if now - newest_at > _QUIET_SECONDS else (time.thread_time() - began) / _WORD_SHARE

@@ -4,7 +4,7 @@ import math
 import re
 from typing import Literal
 
-from sidecar.model.interaction import SIGNALS, Record, Stored
+from sidecar.model.interaction import SIGNALS, Interaction, Record, Stored
 from sidecar.model.review import Case, CaseFilter, Evidence
 from sidecar.model.scope import TrafficScope
 from sidecar.model.text import clean
@@ -25,6 +25,19 @@ def searchable(text: str) -> str:
 def search_terms(text: str) -> tuple[str, ...]:
     """Words, and phrases in quotes. Each is looked for anywhere in a text, so Chinese needs no spaces."""
     return tuple(phrase or word for phrase, word in _TERM.findall(searchable(clean(text))))
+
+
+class AnswerText(Record, frozen=True):
+    """The fields of an Interaction in which words are looked for. They are much quicker to read than all of it."""
+
+    trace_id: str
+    input: str | None = None
+    output: str | None = None
+    error: str | None = None
+
+
+def words_of(seen: Interaction | AnswerText) -> str:
+    return searchable(f"{seen.input or ''}\0{seen.output or ''}\0{seen.error or ''}")
 
 
 class Bounds(Record, frozen=True):
@@ -53,17 +66,21 @@ class AnswerFilter(Record, frozen=True):
     conversations: tuple[str, ...] = ()  # likewise
     cases: CaseFilter | None = None  # only review cases, which outlive retention. It takes over the words
 
+    def admits_words(self, seen: Interaction | AnswerText) -> bool:
+        """This may run on a million answers."""
+        text = words_of(seen) if self.terms else ""
+        for term in self.terms:  # noqa: SIM110 - `all` would take a third longer
+            if term not in text and term != seen.trace_id:
+                return False
+        return True
+
     def admits_answer(self, stored: Stored) -> bool:
-        """By what was stored with it. This may run on a million answers, so what is not asked for costs nothing."""
+        """By what was stored with it."""
         scope, checked = self.scope, stored.checked
         seen = checked.interaction
-        if self.terms:
-            text = searchable(f"{seen.input or ''}\0{seen.output or ''}\0{seen.error or ''}")
-            for term in self.terms:
-                if term not in text and term != seen.trace_id:
-                    return False
         return (
-            scope.service in (None, seen.service)
+            self.admits_words(seen)
+            and scope.service in (None, seen.service)
             and (scope.since is None or stored.received_at >= scope.since)
             and (scope.until is None or stored.received_at < scope.until)
             and all(seen.slices.get(name, "") == value for name, value in scope.slices.items())

@@ -12,7 +12,7 @@ from zlib import crc32
 from sidecar.model.interaction import DIMENSIONS, SIGNALS, Stored, dimensions_of
 from sidecar.model.search import AnswerFilter
 from sidecar.model.verdict import Verdict
-from sidecar.store import contents, state, trace_keys
+from sidecar.store import contents, state, trace_keys, word_index
 from sidecar.store.database import Row, Tx, marks
 
 ROW_BYTES = 130  # about what a row takes on disk
@@ -89,6 +89,10 @@ def retained_ids(tx: Tx) -> range:
     return range(first, last + 1) if first else range(0)
 
 
+def newest_at(tx: Tx) -> float:
+    return tx.value("SELECT received_at FROM answer_index ORDER BY id DESC LIMIT 1") or 0.0
+
+
 def _first_indexed(tx: Tx) -> int:
     """Every answer from this one on has its row, since earlier answers are added from the newest back."""
     return tx.value("SELECT MIN(id) FROM answer_index") or 2**62
@@ -146,8 +150,9 @@ def _conditions(wanted: AnswerFilter) -> Iterator[tuple[Any, ...]]:
         yield _any_of([_tag(_SERVICE, scope.service)])
 
 
-def _between(tx: Tx, wanted: AnswerFilter, floor: int, before: int, limit: int) -> list[Row]:
-    conditions = [("id >= ? AND id < ?", floor, before), *_conditions(wanted)]
+def _between(tx: Tx, wanted: AnswerFilter, floor: int, before: int, lacking: list[int], limit: int) -> list[Row]:
+    with_words = [(f"id / {word_index.BLOCK} NOT IN ({marks(lacking)})", *lacking)] if lacking else []
+    conditions = [("id >= ? AND id < ?", floor, before), *with_words, *_conditions(wanted)]
     where = " AND ".join(sql for sql, *_ in conditions)
     return tx.all(
         f"SELECT c.id, (SELECT received_at FROM answer_index a WHERE a.id = c.id), {contents.COLUMNS} FROM contents c "
@@ -166,8 +171,10 @@ def candidates(tx: Tx, wanted: AnswerFilter, before: int, limit: int) -> tuple[I
         rows, floor = [], before
         spacing = max(1, (before - first) // _count(tx))  # retention may leave few answers among many ids
         for window in _WINDOWS:
-            top, floor = floor, max(first, floor - window * spacing)
-            rows += _between(tx, wanted, floor, top, limit - len(rows))
+            top = floor
+            lacking, floor = word_index.rule_out(tx, wanted.terms, max(first, top - window * spacing), top)
+            rows += _between(tx, wanted, floor, top, lacking, limit - len(rows))
             if len(rows) >= limit // 8 or floor == first:
                 break
-    return contents.answers(rows), rows[-1][0] if len(rows) == limit else floor
+    matches = (row for row in rows if not wanted.terms or wanted.admits_words(contents.text(row[2])))
+    return contents.answers(matches), rows[-1][0] if len(rows) == limit else floor
