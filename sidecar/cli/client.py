@@ -6,8 +6,8 @@ from typing import Any
 import httpx2
 
 from sidecar.model.errors import UserError
+from sidecar.model.hosts import is_local
 from sidecar.model.text import fits_a_header
-from sidecar.web.access import is_local
 
 
 class NoSidecarError(UserError):

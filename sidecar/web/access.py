@@ -3,26 +3,14 @@
 import base64
 import binascii
 import hmac
-import ipaddress
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Literal
-from urllib.parse import urlsplit
 
+from sidecar.model.hosts import is_local
 from sidecar.receive.intake import Denied
 
 Role = Literal["anyone", "ingest", "feedback", "reviewer"]
-
-
-@lru_cache(maxsize=64)
-def is_local(authority: str) -> bool:
-    """Whether a host, with or without a port, is one that no outside DNS server can point at us."""
-    try:
-        host = authority if authority.count(":") > 1 and "[" not in authority else urlsplit(f"//{authority}").hostname
-        return host in ("localhost", "host.docker.internal") or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
 
 
 @dataclass(frozen=True)

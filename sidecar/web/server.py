@@ -10,10 +10,11 @@ from urllib.parse import urlsplit
 
 from sidecar.config import Settings
 from sidecar.config.service import ServerSettings
+from sidecar.model.hosts import is_local
 from sidecar.receive.listener import REQUESTS_SECONDS, Listener, listen
 from sidecar.service.wiring import Sidecar
 from sidecar.store.folder import DataFolder
-from sidecar.web.access import Access, is_local
+from sidecar.web.access import Access
 from sidecar.web.site import Site
 
 _DRAIN_SECONDS = 3.3  # with the requests' second, inside the five that SIGTERM promises

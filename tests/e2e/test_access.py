@@ -5,7 +5,7 @@ from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExport
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter as HttpExporter
 from opentelemetry.sdk.trace.export import SpanExportResult
 
-from sidecar.web.access import is_local
+from sidecar.model.hosts import is_local
 from tests.support.server import cli
 from tests.support.traces import App
 
