@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _NOTHING = "There is nothing to check: the files hold no rows, and no spans of a model call."
 _OTLP_KEYS = (b'"resourceSpans"', b'"resourceLogs"', b'"resource_spans"', b'"resource_logs"')
 
+_BATCH_ROWS, _BATCH_CHARS = 256, 2_000_000
 _EXAMPLES = 3
 _LEFT_OUT = {
     "unsure": "The trace does not show which model call gave the answer. Run this with --explain to settle it.",
@@ -67,7 +68,7 @@ def check_files(
     hidden = not stderr.is_terminal or ((as_json or explain) and sys.stdout.isatty())
     found = False
     with Progress(console=stderr, transient=True, redirect_stdout=False, disable=hidden) as progress:
-        for name, interaction in _read(paths, columns, settings, progress):
+        for name, interaction in _prepared(_read(paths, columns, settings, progress), checker):
             found, checked = True, checker.run(interaction)
             if as_json:
                 sys.stdout.buffer.write(_json_line(name, checked, masker, checker.names))
@@ -81,6 +82,31 @@ def check_files(
         raise UserError(_NOTHING)
     elif not as_json:
         tally.show(Console(markup=False, emoji=False, highlight=False))
+
+
+def _characters(seen: Interaction) -> int:
+    texts = [seen.input, seen.output, seen.prompt, seen.system_prompt, *(seen.contexts or ())]
+    texts += [turn.content for turn in seen.history] + [call.result for call in seen.tool_calls]
+    return sum(map(len, filter(None, texts)))
+
+
+def _prepared(rows: Iterator[tuple[str, Interaction]], checker: Checker) -> Iterator[tuple[str, Interaction]]:
+    """The checks are quicker on a batch. The rows before a bad one still come out."""
+    while True:
+        batch, size, error = [], 0, None
+        try:
+            for row in rows:
+                batch.append(row)
+                if (size := size + _characters(row[1])) > _BATCH_CHARS or len(batch) == _BATCH_ROWS:
+                    break
+        except UserError as bad:
+            error = bad
+        checker.prepare([interaction for _, interaction in batch])
+        yield from batch
+        if error:
+            raise error
+        if not batch:
+            return
 
 
 def _read(
