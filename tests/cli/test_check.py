@@ -78,3 +78,11 @@ def test_a_bad_file_gives_one_message(tmp_path, name, content, message):
         (tmp_path / name).write_bytes(content)
     with pytest.raises(UserError, match=message):
         check(name)
+
+
+def test_every_row_before_a_bad_one_comes_out_in_order(tmp_path):
+    rows = [json.dumps({"id": f"row-{number}", "input": "When?", "output": "On Tuesday."}) for number in range(300)]
+    (tmp_path / "a.jsonl").write_text("\n".join([*rows, "{broken"]))
+    result = CliRunner().invoke(app, ["--json", "a.jsonl"])
+    assert "line 301" in str(result.exception)
+    assert [json.loads(line)["id"] for line in result.stdout.splitlines()] == [f"row-{n}" for n in range(300)]
