@@ -15,7 +15,8 @@ from sidecar.store.database import Tx
 
 BLOCK = 64  # ids. This and the hash are part of the stored format.
 _RUN = 4  # bytes
-_MOST_BITS, _LEAST_BITS = 19, 6  # as powers of two
+# Every size in bytes is 125 times a power of two, so that rows fill the database's pages.
+_MOST_BITS, _LEAST_BITS = 125 << 12, 125 << 3
 _FULLEST = 0.33  # the share of the bits that may be set
 _PIECE = 100_000  # characters that are hashed at a time
 _READ_BLOCKS = 256  # by one statement
@@ -33,17 +34,17 @@ def _hashes(text: str) -> Any:
 
     data = text.encode()
     runs = np.ndarray(max(len(data) - _RUN + 1, 0), "<u4", data, strides=(1,))
-    return runs * np.uint32(2654435761) >> 32 - _MOST_BITS
+    return (runs * np.uint32(2654435761) >> 13) * np.uint32(125) >> 7  # below _MOST_BITS
 
 
 def _bits(texts: Iterable[str]) -> bytes:
     """Folded in half for as long as that leaves room, so that little text takes little disk."""
     import numpy as np
 
-    bits, text = np.zeros(1 << _MOST_BITS, bool), "\0".join(texts)
+    bits, text = np.zeros(_MOST_BITS, bool), "\0".join(texts)
     for start in range(0, len(text), _PIECE):
         bits[_hashes(text[start : start + _PIECE + _RUN])] = True
-    while len(bits) > 1 << _LEAST_BITS:
+    while len(bits) > _LEAST_BITS:
         folded = np.logical_or(*bits.reshape(2, -1))
         if np.count_nonzero(folded) > _FULLEST * len(folded):
             break
