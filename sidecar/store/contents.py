@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from hashlib import sha256
 
 from msgspec import Raw, msgpack
@@ -42,14 +43,15 @@ def text(body: bytes) -> AnswerText:
 
 def answers(rows: Iterable[Row]) -> Iterator[Stored]:
     """From rows of an id, the time of receipt and COLUMNS."""
+    repeated = cache(unpack)
     for id_, received_at, body, system_prompt, tools in rows:
         checked = unpack(body, Checked)
         if system_prompt or tools:
             seen = checked.interaction
             whole = replace(
                 seen,
-                system_prompt=unpack(system_prompt, str) if system_prompt else seen.system_prompt,
-                tools=unpack(tools, tuple[ToolSpec, ...]) if tools else seen.tools,
+                system_prompt=repeated(system_prompt, str) if system_prompt else seen.system_prompt,
+                tools=repeated(tools, tuple[ToolSpec, ...]) if tools else seen.tools,
             )
             checked = replace(checked, interaction=whole)
         yield Stored(id_, received_at, checked)
