@@ -268,6 +268,16 @@ class CarryOver(Record, frozen=True):
     pause: Pause | None
 
 
+class TrustHeadline(Record, frozen=True):
+    """The part of Trust that the overview shows."""
+
+    window_days: int
+    miss_goal: float
+    false_alarm_goal: float
+    stages: tuple[StageTrust, ...]
+    bad: AuditedRate
+
+
 class Trust(Record, frozen=True):
     service: str
     window_days: int

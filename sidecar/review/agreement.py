@@ -80,7 +80,7 @@ def report(tx: Tx, service: str | None, since: float, now: float) -> Agreement:
         kappa=value,
         score_kappas=on_scores,
         warning=_warning(value, len(rated), by_alpha),
-        disagreements=tuple(views.summary(tx, case, now) for case in cases.disagreements(tx, service, since, _LISTED)),
+        disagreements=views.summaries(tx, cases.disagreements(tx, service, since, _LISTED), now),
         measure="alpha" if by_alpha else "kappa",
         people=tuple(
             ReviewerPair(names, len(both), fmean(one == other for one, other in both), kappa(both))

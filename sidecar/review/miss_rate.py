@@ -11,7 +11,7 @@ from sidecar.model.alarm import AuditedMiss
 from sidecar.model.calibration import Mistake
 from sidecar.model.figures import Confusion, Estimate
 from sidecar.model.metrics import Notice, Sample
-from sidecar.model.review import AuditedRate, CarryOver, Evidence, Miss, StageTrust, Trust
+from sidecar.model.review import AuditedRate, CarryOver, Evidence, Miss, StageTrust, Trust, TrustHeadline
 from sidecar.model.times import DAY
 from sidecar.model.verdict import Verdict
 from sidecar.review import agreement, views
@@ -181,15 +181,15 @@ class MissRates:
         copies = {cases.id_of(copy.interaction): copy for copy in cases.copies(tx, newest)}
         verdicts = self._verdicts(tx, copies)
         edited = golden.get(tx, [copy.interaction.key for copy in copies.values()])
+        votes = reviews.votes(tx, newest, bad=bad)
         for case in (found[case_id] for case_id in newest):
-            seen, answers = copies[case.id].interaction, reviews.of_case(tx, case.id).values()
+            seen = copies[case.id].interaction
             kept = edited[seen.key].case if seen.key in edited else None
             # Its review and its golden case can each be changed, but the estimates keep the verdict from the queue.
             corrected = (not bad) in (case.label, kept.label.bad if kept and kept.label else None)
             detail = Mistake.of(seen.key, seen, bad, verdicts.get(case.id), kept.notes if kept else None)
             stages = tuple(name for name, ids in wrong.items() if case.id in ids)
-            votes = sum(review.outcome == _WORDS[bad] for review in answers)
-            yield Miss(views.summary(tx, case, now), stages, votes > 1, replace(detail, corrected=corrected))
+            yield Miss(views.summary(case, seen, now), stages, votes[case.id] > 1, replace(detail, corrected=corrected))
 
     def _verdicts(self, tx: Tx, copies: dict[str, Evidence]) -> dict[str, Verdict]:
         """The judge's, as they are counted."""
@@ -202,6 +202,11 @@ class MissRates:
             if verdict := kept_verdicts.first_verdict(kept.get(key, ())):
                 found[id_] = decided(judge.judge, copies[id_].interaction, verdict)
         return found
+
+    def headline(self, settings: ReviewSettings) -> TrustHeadline:
+        """The last stage alone, and no cases."""
+        stage, bad = self._stage(list(self.stages)[-1], settings), self._rate(self.stages["checks"], missrate.bad)
+        return TrustHeadline(settings.window_days, settings.miss_goal, settings.false_alarm_goal, (stage,), bad)
 
     def record(self, tx: Tx, settings: ReviewSettings, now: float, stage: str | None = None) -> Trust:
         """It lists the mistakes of `stage`, or else those of the last one."""

@@ -168,8 +168,7 @@ class Reviewing:
         if len(wanted.search or "") > MAX_SEARCH:
             raise UserError(f"A search takes at most {MAX_SEARCH} characters.")
         total, found = cases.browse(tx, wanted, offset, limit, now)
-        listed = tuple(views.summary(tx, case, now) for case in found)
-        return CasePage(total, offset, limit, listed, tuple(cases.kinds(tx)))
+        return CasePage(total, offset, limit, views.summaries(tx, found, now), tuple(cases.kinds(tx)))
 
     def case(self, tx: Tx, case_id: str, reviewer: str | None, now: float) -> CaseView:
         """One case in full. A reviewer who is named has opened it."""
@@ -180,8 +179,7 @@ class Reviewing:
 
     def about(self, tx: Tx, trace_id: str, now: float | None = None) -> TraceReview:
         now = time.time() if now is None else now
-        listed = (views.summary(tx, case, now) for case in cases.of_trace(tx, trace_id))
-        return TraceReview(feedback.get(tx, trace_id), tuple(listed))
+        return TraceReview(feedback.get(tx, trace_id), views.summaries(tx, cases.of_trace(tx, trace_id), now))
 
     def unreviewed(self, tx: Tx) -> list[Checked]:
         return [cases.evidence(tx, case_id).checked for case_id in cases.unanswered_triage(tx)]
@@ -232,9 +230,11 @@ class Reviewing:
                 self._figures[service] = cached
             yield from cached.samples
 
+    def miss_rate_notices(self, tx: Tx, now: float) -> Iterator[Notice]:
+        return (self.estimates(tx, service, now).notice(self.settings) for service in self.services(tx))
+
     def notices(self, tx: Tx, now: float) -> Iterator[Notice]:
         for service in self.services(tx):
-            yield self.estimates(tx, service, now).notice(self.settings)
             if opened := reviews.not_blind(tx, service, self._lane.first_day(now)):
                 text = f"{opened:,} of the audits were answered only by someone who had opened the case before."
                 yield Notice("info", text, "They count. A colleague's blind verdict would take their place.", service)

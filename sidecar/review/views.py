@@ -1,5 +1,8 @@
 """Cases as people see them."""
 
+from collections.abc import Sequence
+
+from sidecar.model.interaction import Interaction
 from sidecar.model.review import Assignment, Case, CaseSummary, CaseView, Evidence, Findings
 from sidecar.review import arbitration
 from sidecar.store import cases, feedback, folds, reviews
@@ -16,8 +19,12 @@ def assignment(evidence: Evidence) -> Assignment:
     return Assignment(cases.id_of(interaction), received_at=evidence.stored.received_at, history_cut=cut, **content)
 
 
-def summary(tx: Tx, case: Case, now: float) -> CaseSummary:
-    interaction = cases.evidence(tx, case.id).interaction
+def summaries(tx: Tx, listed: Sequence[Case], now: float) -> tuple[CaseSummary, ...]:
+    copies = {cases.id_of(copy.interaction): copy for copy in cases.copies(tx, [case.id for case in listed])}
+    return tuple(summary(case, copies[case.id].interaction, now) for case in listed)
+
+
+def summary(case: Case, interaction: Interaction, now: float) -> CaseSummary:
     return CaseSummary(
         case_id=case.id,
         trace_id=case.trace_id,

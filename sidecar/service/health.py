@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from importlib.metadata import version
 
 from sidecar.model.errors import where
@@ -121,12 +121,12 @@ class Health:
                 Sample("spool_limit_bytes", (), assembler.max_bytes),
             ], self._services
 
-    def status(self) -> Status:
+    def status(self, without: Collection[Notices] = ()) -> Status:
         fault, counts, notices, now = self._store_fault(), [], [], time.time()
         try:
             with self.pipeline.db.read(_STORE_SECONDS) as tx:
                 counts = counters.totals(tx)
-                notices = [notice for source in self._notices for notice in source(tx, now)]
+                notices = [notice for source in self._notices if source not in without for notice in source(tx, now)]
                 self.pipeline.db.probe(tx)
         except Exception as error:
             fault = self._failed(error)

@@ -116,6 +116,7 @@ class Sidecar:
         reporting = (self.judging, self.reviewing, self.monitor, self.calibrator, self._scheduler)
         gauges: list[Gauges] = [each.figures for each in (*reporting, self.golden_set, self.retention)]
         notices: list[Notices] = [each.notices for each in (*reporting, self.webhook, self.events) if each]
+        notices.insert(notices.index(self.reviewing.notices), self.reviewing.miss_rate_notices)
         notices += [self.retention.notices, self.eraser.notices, self.clock.notices, label_notices]
         notices += [self.teaching.notices, partial(hints.notices, settings), self.incidents.notices, silence.notices]
         gauges.append(self.incidents.figures)

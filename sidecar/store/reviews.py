@@ -1,6 +1,6 @@
 """What each reviewer did with each case, and which answers they have opened."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from sidecar.model.interaction import Interaction
@@ -31,6 +31,12 @@ def of_case(tx: Tx, case_id: str) -> dict[str, Review]:
     """By reviewer, oldest first."""
     rows = tx.all("SELECT reviewer, body FROM reviews WHERE case_id = ? ORDER BY at, reviewer", case_id)
     return {reviewer: unpack(body, Review) for reviewer, body in rows}
+
+
+def votes(tx: Tx, case_ids: Iterable[str], *, bad: bool) -> Counter[str]:
+    """How many reviewers have given each case this verdict."""
+    sql = f"SELECT case_id FROM reviews WHERE outcome = '{'bad' if bad else 'good'}' AND case_id IN ({{}})"
+    return Counter(case_id for (case_id,) in tx.among(sql, case_ids))
 
 
 def planned_answers(tx: Tx, service: str | None, since: float) -> list[tuple[str, list[Review]]]:

@@ -100,7 +100,7 @@ class Office:
 
     def notices(self):
         with self.db.read() as tx:
-            return list(self.reviewing.notices(tx, self.now))
+            return [*self.reviewing.miss_rate_notices(tx, self.now), *self.reviewing.notices(tx, self.now)]
 
     def golden(self):
         with self.db.read() as tx:
