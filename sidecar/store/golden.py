@@ -15,6 +15,7 @@ _COLUMNS = (
     "id, state, service, label, difficulty, category, source, has_expected, judgeable, created_at, trace_id, "
     "conversation_id, digest, revision, words, body"
 )
+_LABELLED = "state = 'live' AND label <> 'none' AND judgeable = 1"
 _REPLACE = ", ".join(f"{name} = excluded.{name}" for name in _COLUMNS.split(", ")[1:])
 
 
@@ -142,10 +143,18 @@ def digests(tx: Tx, ids: Iterable[str]) -> dict[str, str]:
 
 def labelled(tx: Tx) -> list[Labelled]:
     """The live cases that the judge can be measured on."""
-    sql = (
-        "SELECT id, service, label, digest FROM golden_cases WHERE state = 'live' AND label <> 'none' AND judgeable = 1"
-    )
-    return [Labelled(id_, service, label == "bad", found) for id_, service, label, found in tx.all(sql)]
+    rows = tx.all(f"SELECT id, service, label, digest FROM golden_cases WHERE {_LABELLED}")
+    return [Labelled(id_, service, label == "bad", found) for id_, service, label, found in rows]
+
+
+def has_labelled(tx: Tx, service: str) -> bool:
+    return tx.one(f"SELECT 1 FROM golden_cases WHERE {_LABELLED} AND service = ? LIMIT 1", service) is not None
+
+
+def categories(tx: Tx) -> set[str]:
+    """Of the live cases."""
+    sql = "SELECT DISTINCT category FROM golden_cases WHERE state = 'live' AND category <> ''"
+    return {category for (category,) in tx.all(sql)}
 
 
 def version(tx: Tx, selection: Selection) -> str:

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 from exporters.golden import FORMATS
 from sidecar.golden.golden_set import GoldenSet
 from sidecar.judge.rubrics import Rubric, Standards
-from sidecar.model.golden import CaseFields, GoldenCase, Selection
+from sidecar.model.golden import CaseFields, GoldenCase
 from sidecar.model.golden_history import CaseChange, StoredCase
 from sidecar.model.interaction import Interaction, Record
 from sidecar.model.text import clean
@@ -42,7 +42,7 @@ def editor(tx: Tx, seen: Interaction, rubrics: Sequence[Rubric], id_: str | None
 
 def categories(tx: Tx) -> list[str]:
     """To suggest, so that one kind of failure keeps one name."""
-    used = {group.category for group in golden.groups(tx, Selection()) if group.category}
+    used = golden.categories(tx)
     return [*sorted(used)[:_MAX_CATEGORIES], *(name for name in _USUAL_CATEGORIES if name not in used)]
 
 

@@ -45,7 +45,7 @@ def router(db: Database, reviewing: Reviewing, calibrator: Calibrator, teaching:
                 tried=calibrator.last_tried(tx, state, service) if service else None,
                 outdated=bool(service and found and not calibrator.is_current(tx, service, found)),
                 golden_mistakes=calibrator.mistakes(tx, found, ids) if found else [],
-                has_labels=any(case.service == service for case in golden.labelled(tx)),
+                has_labels=bool(service and golden.has_labelled(tx, service)),
             )
 
     @routes.get("/agreement")

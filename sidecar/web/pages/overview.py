@@ -73,6 +73,8 @@ def router(sidecar: Sidecar) -> APIRouter:
     routes = APIRouter(route_class=PageRoute)
     server, health, judging = sidecar.settings.server, sidecar.health, sidecar.judging
     reviewing, monitor = sidecar.reviewing, sidecar.monitor
+    # Incidents, baselines and the miss rate have places of their own on this page.
+    placed = (sidecar.incidents.notices, monitor.notices, reviewing.miss_rate_notices)
 
     def earlier_scores(tx: Tx, service: str, since: float) -> list[ScoreEstimate]:
         latest = verdicts.latest(tx, service, judging.version_of(tx, service) or "", "sample", _EARLIER_VERDICTS)
@@ -92,7 +94,7 @@ def router(sidecar: Sidecar) -> APIRouter:
 
     @routes.get("/")
     def overview(request: Request, service: Filter = None, days: Annotated[int, Query(ge=1, le=30)] = 7) -> Response:
-        status, now = health.status(), time.time()
+        status, now = health.status(without=placed), time.time()
         since = ((now - days * DAY) // HOUR + 1) * HOUR  # the counters are hourly, and the links must find the same
         with health.pipeline.db.read() as tx:
             services, ongoing = labels.values(tx, "service"), [one.incident for one in incidents.ongoing(tx)]
@@ -105,11 +107,6 @@ def router(sidecar: Sidecar) -> APIRouter:
             series = monitor.series(tx, service)
             period = sidecar.tallies.period(tx, service, since, None, now)
             flagged, checks = trends.failures(tx, service, since, now)
-            estimates = reviewing.estimates(tx, service, now)
-            # Incidents, baselines and the miss rate have places of their own on this page.
-            placed = [*monitor.notices(tx, now), estimates.notice(reviewing.settings)]
-            told = tuple(f"Incident {one.id}:" for one in ongoing)
-            notices = [one for one in status.notices if one not in placed and not one.text.startswith(told)]
             ongoing.sort(key=lambda one: (one.service != service, one.severity != "critical"))
             return page(
                 request,
@@ -120,7 +117,7 @@ def router(sidecar: Sidecar) -> APIRouter:
                 services=services,
                 days=days,
                 status=status,
-                notices=[one for one in notices if one.service in (None, service)],
+                notices=[one for one in status.notices if one.service in (None, service)],
                 incidents=[(one, terms_of(incidents.quotes(tx, one.id))) for one in ongoing],
                 ended=[one for one in incidents.recent(tx, len(ongoing) + _PAST_INCIDENTS, service) if one.ended_at],
                 newest_at=examples.newest_at(tx, service),
@@ -135,7 +132,7 @@ def router(sidecar: Sidecar) -> APIRouter:
                 flagged=flagged,
                 checks=checks,
                 queue=reviewing.summary(tx, now, service),
-                trust=estimates.record(tx, reviewing.settings, now),
+                trust=reviewing.estimates(tx, service, now).headline(reviewing.settings),
             )
 
     return routes
