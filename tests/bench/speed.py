@@ -2,18 +2,12 @@
 
 import argparse
 import http.client
-import json
 import secrets
 import shutil
 import statistics
-import subprocess
-import sys
-import tempfile
 import threading
 import time
 from contextlib import closing
-from functools import partial
-from pathlib import Path
 
 import grpc
 from msgspec.structs import replace
@@ -28,7 +22,6 @@ from tests.support.llm import ScriptedLLM
 from tests.support.load import kill_under_load
 from tests.support.postgres import PostgresServer
 from tests.support.programs import until
-from tests.support.server import SIDECAR
 
 TRACES = 2560
 PER_REQUEST = 128
@@ -227,38 +220,6 @@ def _crowd(server, bodies, senders, traces=TRACES):
     return per_trace(server, bodies, traces, 4, send=send, senders=senders)
 
 
-def commands(options):
-    """Commands"""
-
-    def timed(*arguments):
-        start = time.perf_counter()
-        measured = [sys.executable, "-c", PEAK, SIDECAR, *map(str, arguments)]
-        peak = int(subprocess.run(measured, check=True, capture_output=True).stdout)
-        return time.perf_counter() - start, peak / 1024
-
-    starts = []
-    for _ in range(5):
-        start = time.perf_counter()
-        subprocess.run([SIDECAR, "--help"], check=True, capture_output=True)
-        starts.append(time.perf_counter() - start)
-    row("sidecar --help", f"{statistics.median(starts):.2f} s")
-    corpus = Corpus(options.seed, options.corpus)
-    with tempfile.TemporaryDirectory() as folder:
-        for rows in (10_000, 100_000):
-            with (log := Path(folder) / "log.jsonl").open("w") as file:
-                for question, documents, answer in (corpus.sample() for _ in range(rows)):
-                    print(json.dumps({"input": question, "output": answer, "contexts": documents}), file=file)
-            row(f"sidecar check, {rows:,} rows", "{:.1f} s, {:.0f} MiB".format(*timed("check", log)))
-
-
-# A small parent, since a child's peak memory starts at that of the process that it forked from.
-PEAK = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
-
-
 def kills(options):
     """SIGKILL at random moments under load, with the sender retrying"""
     with sidecar(ingest__settle_seconds=0.1) as server:
@@ -267,78 +228,8 @@ def kills(options):
     assert counted == len(sent)
 
 
-def full(options):
-    """A full store, filled through the real interfaces, while 1,000 traces a second come in"""
-    bodies, corpus, size = workload(options), Corpus(options.seed, options.corpus), options.interactions
-    budget = {"judge__max_calls_per_hour": 10**8, "judge__max_tokens_per_day": 10**13}
-    with ScriptedLLM(
-        lambda request: llm.requests.clear() or request.verdict(5 - (hash(request.user) % 20 == 0) * 4)
-    ) as llm:
-        judge = {"judge__model": "m", "judge__base_url": llm.url, "judge__sample_rate": 0.1, **budget}
-        with sidecar(retention__max_mb=8192, calibration__every_hours=0, **judge) as server:
-            for _ in range(0, size, TRACES * 4):
-                cpu_of(server, repeated(bodies, 4), TRACES * 4)
-                until(lambda: server.metric("judge_backlog") < 200, 600)
-            cases = (
-                {"id": f"case-{n}", "input": question, "contexts": documents, "output": answer, "label": "good"}
-                for n, (question, documents, answer) in enumerate(corpus.sample() for _ in range(size // 100))
-            )
-            (file := server.folder / "cases.jsonl").write_text("\n".join(map(json.dumps, cases)))
-            assert server.cli("golden", "import", file).returncode == 0
-            held = (server.metric(name) for name in ("responses_total", "judged_total", "golden_cases"))
-            row("interactions, verdicts, golden cases", ", ".join(f"{count:,.0f}" for count in held))
-            start = time.perf_counter()
-            assert server.cli("golden", "export", "--output", file).returncode == 0
-            row("sidecar golden export", f"{time.perf_counter() - start:.2f} s")
-            server.stop()
-            settings = server.settings
-            server.settings = {name: value for name, value in settings.items() if name not in judge}
-            row("CPU for a trace, with no judge", f"{per_trace(server.start(), bodies, TRACES, 10):.0f} µs")
-            server.stop()
-            server.settings = {name: value for name, value in settings.items() if name not in budget}
-            _time_requests(server.start(), bodies)
-
-
-def _time_requests(server, bodies):
-    def next_review():
-        response = server.http.post("/api/review/next", json={"reviewer": "bench"})
-        answered.append(response.json()["case_id"])
-        return response
-
-    def ingest():
-        for number in paced(1000 / PER_REQUEST, 600):
-            if finished.is_set():
-                return
-            post(server.http, *stamp([bodies[number % len(bodies)]]))
-
-    answered, finished = [], threading.Event()
-    (sender := threading.Thread(target=ingest)).start()
-    pages = (
-        "/metrics",
-        "/api/status",
-        "/",
-        "/review",
-        "/cases",
-        "/cases?q=refund",
-        "/golden",
-        "/golden?search=zz",
-        "/judge",
-    )
-    for name, request in {"the next review": next_review, **{p: partial(server.http.get, p) for p in pages}}.items():
-        waits = []
-        for _ in paced(9, 5):
-            start = time.perf_counter()
-            request().raise_for_status()
-            waits.append((time.perf_counter() - start) * 1000)
-            if answered:
-                server.http.post(f"/api/cases/{answered.pop()}/reviews", json={"reviewer": "bench", "bad": False})
-        row(name, f"median {statistics.median(waits):.0f} ms, slowest of {len(waits)} {max(waits):.0f} ms")
-    finished.set()
-    sender.join()
-
-
 def main():
-    every = (cpu, million, paths, latency, idle, sustained, disk, shapes, commands, kills, full)
+    every = (cpu, million, paths, latency, idle, sustained, disk, shapes, kills)
     sections = {section.__name__: section for section in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help=f"some of: {', '.join(sections)}")
@@ -347,7 +238,6 @@ def main():
     parser.add_argument("--no-repeats", dest="repeats", action="store_false", help=NO_REPEATS)
     parser.add_argument("--minutes", type=float, default=1.5, help="of sustained load")
     parser.add_argument("--limit", type=float, default=10, help="the minutes after which a section fails")
-    parser.add_argument("--interactions", type=int, default=50_000, help="in the full store")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     for name in options.only or sections:
