@@ -1,20 +1,17 @@
-"""How quick tables and comparisons are, on a real sidecar that is taking traffic.
+"""What the tallies cost for each answer, in CPU and on disk. `interfaces` times the tables and comparisons.
 
     python -m tests.bench.slices [sqlite|postgres] [DAYS] [ANSWERS]
 
-The answers of DAYS days are put into the tallies beforehand, by the code that counts and folds live ones.
+The answers of DAYS days are put into the tallies by the code that counts and folds live ones.
 """
 
 import random
 import sys
 import tempfile
-import threading
 import time
 from collections import Counter
+from contextlib import ExitStack, closing
 from pathlib import Path
-from statistics import median
-
-import httpx2
 
 from sidecar.checks.checker import BUILT_IN
 from sidecar.config import Settings
@@ -27,27 +24,12 @@ from sidecar.store import tallies
 from sidecar.store.folder import DataFolder
 from sidecar.store.labels import Labels
 from tests.bench.drift_world import CRITERIA
-from tests.bench.rig import cpu_seconds, paced, row
+from tests.bench.rig import row
 from tests.support.postgres import PostgresServer
 from tests.support.records import interaction
-from tests.support.server import Server
 from tests.support.slices import REFUSED
-from tests.support.traces import App
 
-BATCH, RATE = 250, 200
-PATHS = (
-    "/api/slices?by=release",
-    "/api/slices?by=tenant&from=30d",
-    "/api/slices?by=tenant,route&from=30d",
-    "/api/slices?by=tenant&from=6h&slice.route=/r1",
-    "/slices?by=tenant&from=30d",
-    "/slices?by=tenant,route&from=30d",
-    "/api/compare?by=prompt_version&a=v1&b=v2",
-    "/api/compare?by=prompt_version&a=v1&b=v2&slice.tenant=t7",
-    "/api/compare?by=tenant&a=t1&b=t2",
-    "/compare?by=prompt_version&a=v1&b=v2",
-    "/",
-)
+BATCH = 250
 
 
 def answers(rng, count, versions):
@@ -98,54 +80,15 @@ def fill(db, days, count):
             row(f"bytes an answer in the {name}", f"{sum(size for _, size in tallies.sizes(tx, span)) / count:.0f}")
 
 
-def send(url, bodies, stop):
-    with httpx2.Client(base_url=url, headers={"Content-Type": "application/x-protobuf"}) as http:
-        for number in paced(4, len(bodies) / 4):
-            if stop.is_set():
-                return
-            http.post("/v1/traces", content=bodies[number]).raise_for_status()
-    print("The traffic ran out early.")
-
-
 def main(kind="sqlite", days="7", count="1000000"):
-    postgres = PostgresServer() if kind == "postgres" else None
-    settings = {"database_url": postgres.new_database()} if postgres else {}
-    app, bodies, stop = App(), [], threading.Event()
-    for _ in range(4 * 60):
-        for _ in range(RATE // 4):
-            app.chat(
-                attributes={
-                    "tenant": f"t{random.randrange(1000)}",
-                    "gen_ai.prompt.version": random.choice(("v1", "v2")),
-                }
-            )
-        bodies.append(app.body())
-    print(f"{int(count):,} answers of 1,000 tenants over {days} days on {kind}, and {RATE} more a second")
-    with tempfile.TemporaryDirectory() as path:
-        server = Server(Path(path), mapping__slice_by=["tenant"], **settings)
-        folder = DataFolder(Path(path) / "filled")
-        db = folder.open(settings.get("database_url"))
-        fill(db, float(days), int(count))
-        db.close()
-        server.data.mkdir()
-        if not postgres:
-            (folder.path / "sidecar.db").rename(server.data / "sidecar.db")
-        try:
-            sender = threading.Thread(target=send, args=(server.start().url, bodies, stop))
-            sender.start()
-            server.wait_for("responses_total", RATE)
-            for path in PATHS:
-                server.http.get(path).raise_for_status()
-                before = cpu_seconds(server.process.pid)
-                times = [server.http.get(path).raise_for_status().elapsed.total_seconds() * 1000 for _ in range(5)]
-                cpu = (cpu_seconds(server.process.pid) - before) / 5 * 1000
-                row(path, f"median {median(times):.0f} ms, slowest {max(times):.0f}; CPU with the traffic {cpu:.0f}")
-            stop.set()
-            sender.join()
-        finally:
-            server.kill()
-            if postgres:
-                postgres.remove()
+    print(f"{int(count):,} answers of 1,000 tenants over {days} days on {kind}")
+    with ExitStack() as stack:
+        url = None
+        if kind == "postgres":
+            stack.callback((postgres := PostgresServer()).remove)
+            url = postgres.new_database()
+        folder = DataFolder(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        fill(stack.enter_context(closing(folder.open(url))), float(days), int(count))
 
 
 if __name__ == "__main__":
