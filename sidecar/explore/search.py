@@ -21,7 +21,7 @@ from sidecar.store.database import Database, Tx
 _STEP = 256  # answers
 _TRACE_ID_CHARS = 32
 _WORD_BLOCKS = 8  # that are indexed at a time
-_WORD_SHARE = 0.01  # of one core, at most, while answers arrive
+_WORD_SHARE = 0.01  # of the time, at most, while answers arrive
 _QUIET_SECONDS = 10
 
 # From a cursor to the matches of one step, each with the cursor that leads to it, and the next cursor if any.
@@ -132,7 +132,7 @@ def index_earlier_answers(db: Database, now: float) -> float:
 
 def index_words(db: Database, now: float) -> float:
     """A Worker's step. It falls behind heavy traffic rather than slow it down, and catches up when that pauses."""
-    began = time.thread_time()
+    began = time.monotonic()
     with db.read() as tx:
         blocks, newest_at = word_index.work_out(tx, _WORD_BLOCKS), answer_index.newest_at(tx)
     if blocks:
@@ -140,4 +140,4 @@ def index_words(db: Database, now: float) -> float:
             word_index.put(tx, blocks)
     if len(blocks) < _WORD_BLOCKS:
         return _QUIET_SECONDS
-    return 0.005 if now - newest_at > _QUIET_SECONDS else (time.thread_time() - began) / _WORD_SHARE
+    return 0.005 if now - newest_at > _QUIET_SECONDS else (time.monotonic() - began) / _WORD_SHARE

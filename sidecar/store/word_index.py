@@ -20,7 +20,7 @@ _MOST_BITS, _LEAST_BITS = 125 << 12, 125 << 3
 _FULLEST = 0.33  # the share of the bits that may be set
 _PIECE = 100_000  # characters that are hashed at a time
 _READ_BLOCKS = 256  # by one statement
-_OF_BLOCK = f"FROM contents c WHERE c.id >= ? AND c.id < ? + {BLOCK}"
+_OF_BLOCK = "FROM contents WHERE id >= ? AND id < ?"
 
 
 class WordBlock(NamedTuple):
@@ -85,7 +85,7 @@ def work_out(tx: Tx, limit: int) -> list[WordBlock]:
     """Up to `limit` of the blocks that need their bits. It only reads, so that nothing waits for it."""
     found = []
     for block in _due(tx, limit):
-        rows = tx.all(f"SELECT c.body {_OF_BLOCK}", block * BLOCK, block * BLOCK)
+        rows = tx.all(f"SELECT body {_OF_BLOCK}", block * BLOCK, (block + 1) * BLOCK)
         found.append(WordBlock(block, len(rows), _bits(words_of(contents.text(body)) for (body,) in rows)))
     return found
 
@@ -94,7 +94,7 @@ def put(tx: Tx, blocks: Sequence[WordBlock]) -> None:
     """One that has lost an answer since `work_out` is left empty, since erased text must leave no trace."""
     numbers = [block.number for block in blocks]
     counts = ", ".join([f"(SELECT COUNT(*) {_OF_BLOCK})"] * len(numbers))
-    [held] = tx.all(f"SELECT {counts}", *(number * BLOCK for number in numbers for _ in range(2)))
+    [held] = tx.all(f"SELECT {counts}", *(edge * BLOCK for number in numbers for edge in (number, number + 1)))
     rows = [(one.number, one.bits * (now == one.answers)) for one, now in zip(blocks, held, strict=True) if now]
     _replace(tx, numbers, rows)
 
