@@ -22,6 +22,7 @@ _INTO = f"answer_index (id, received_at, tags, {', '.join(SIGNALS)})"
 _SERVICE, _SLICE, _USER, _CHECK, _CRITERION, _LOWEST, _FLAGGED = "stukrlx"
 _VERDICT = {"pass": "p", "fail": "n"}
 _LIKED = {True: "y", False: "z"}
+_IDS = "id >= ? AND id < ?"
 _HAS = "tags LIKE ?"
 
 
@@ -150,9 +151,12 @@ def _conditions(wanted: AnswerFilter) -> Iterator[tuple[Any, ...]]:
         yield _any_of([_tag(_SERVICE, scope.service)])
 
 
-def _between(tx: Tx, wanted: AnswerFilter, floor: int, before: int, lacking: list[int], limit: int) -> list[Row]:
-    with_words = [(f"id / {word_index.BLOCK} NOT IN ({marks(lacking)})", *lacking)] if lacking else []
-    conditions = [("id >= ? AND id < ?", floor, before), *with_words, *_conditions(wanted)]
+def _within(tx: Tx, wanted: AnswerFilter, stretches: Sequence[range], limit: int) -> list[Row]:
+    """`stretches` are of ids, highest first."""
+    conditions = [(_IDS, stretches[-1].start, stretches[0].stop), *_conditions(wanted)]
+    if stretches[1:]:
+        ends = (end for ids in stretches for end in (ids.start, ids.stop))
+        conditions.append((f"({' OR '.join([_IDS] * len(stretches))})", *ends))
     where = " AND ".join(sql for sql, *_ in conditions)
     return tx.all(
         f"SELECT c.id, (SELECT received_at FROM answer_index a WHERE a.id = c.id), {contents.COLUMNS} FROM contents c "
@@ -171,9 +175,8 @@ def candidates(tx: Tx, wanted: AnswerFilter, before: int, limit: int) -> tuple[I
         rows, floor = [], before
         spacing = max(1, (before - first) // _count(tx))  # retention may leave few answers among many ids
         for window in _WINDOWS:
-            top = floor
-            lacking, floor = word_index.rule_out(tx, wanted.terms, max(first, top - window * spacing), top)
-            rows += _between(tx, wanted, floor, top, lacking, limit - len(rows))
+            stretches, floor = word_index.narrow(tx, wanted.terms, max(first, floor - window * spacing), floor)
+            rows += _within(tx, wanted, stretches, limit - len(rows)) if stretches else []
             if len(rows) >= limit // 8 or floor == first:
                 break
     matches = (row for row in rows if not wanted.terms or wanted.admits_words(contents.text(row[2])))

@@ -58,14 +58,20 @@ def _places(terms: tuple[str, ...]) -> list[tuple[int, int]]:
     return [divmod(place, 8) for term in terms for place in _hashes(term).tolist()]
 
 
-def rule_out(tx: Tx, terms: tuple[str, ...], floor: int, before: int) -> tuple[list[int], int]:
-    """The blocks that lack a term, from the id `before` down. Also the id at which it stopped: `floor`, or above."""
+def narrow(tx: Tx, terms: tuple[str, ...], floor: int, before: int) -> tuple[list[range], int]:
+    """The ids below `before` that may have all terms, highest first, and the id where it stopped: `floor`, or above."""
     if not terms or not (places := _places(terms)):
-        return [], floor
+        return [range(floor, before)], floor
     sql = "SELECT block, bits FROM word_index WHERE block BETWEEN ? AND ? ORDER BY block DESC LIMIT ?"
     rows = tx.all(sql, floor // BLOCK, (before - 1) // BLOCK, _READ_BLOCKS)
-    lacking = [block for block, bits in rows if bits and not all(bits[at % len(bits)] >> bit & 1 for at, bit in places)]
-    return lacking, max(floor, rows[-1][0] * BLOCK) if len(rows) == _READ_BLOCKS else floor
+    if len(rows) == _READ_BLOCKS:
+        floor = max(floor, rows[-1][0] * BLOCK)
+    stretches = []
+    for block, bits in rows:
+        if bits and not all(bits[at % len(bits)] >> bit & 1 for at, bit in places):
+            stretches.append(range((block + 1) * BLOCK, before))
+            before = block * BLOCK
+    return list(filter(None, [*stretches, range(floor, before)])), floor
 
 
 def _due(tx: Tx, limit: int) -> list[int]:

@@ -64,9 +64,9 @@ def test_a_rare_word_unpacks_only_its_block_and_the_newest(sqlite):
     store(sqlite, [f"Order {number} ships {'by quetzal' if number == 200 else 'today'}." for number in range(1, 650)])
     index(sqlite)
     with sqlite.read() as tx:
-        lacking, _ = word_index.rule_out(tx, ("quetzal",), 0, 650)
+        assert word_index.narrow(tx, ("quetzal",), 1, 650) == ([range(640, 650), range(192, 256)], 1)
         candidates, reached = answer_index.candidates(tx, AnswerFilter(terms=("quetzal",)), 650, 100)
-        assert (lacking, [one.id for one in candidates], reached) == ([9, 8, 7, 6, 5, 4, 2, 1, 0], [200], 1)
+        assert ([one.id for one in candidates], reached) == ([200], 1)
 
 
 @pytest.mark.parametrize("meanwhile", [False, True])
@@ -84,7 +84,7 @@ def test_erased_text_leaves_no_bit_behind(db, meanwhile):
     assert blocks(db) == {0: b""}
     index(db)
     with db.read() as tx:
-        assert [word_index.rule_out(tx, (word,), 0, 72)[0] for word in ("quetzal", "ships")] == [[0], []]
+        assert [word_index.narrow(tx, (word,), 1, 64)[0] for word in ("quetzal", "ships")] == [[], [range(1, 64)]]
 
 
 def test_the_index_counts_towards_the_size_and_goes_with_the_answers(db):
