@@ -6,7 +6,8 @@
   case does not matter, but accents do.
 - Put a phrase in double quotes. In a shell, write `'"next business day"'`.
 - The text is masked, so you cannot find an email address. Search for `[EMAIL` to find the answers that had one.
-- Words have no index, so a rare word takes a pass over all answers. Add a period or a slice to make that quick.
+- A rare word of up to four letters, or a single Chinese character, can take a pass over all answers. So can any word
+  while the word index is catching up, after an upgrade or very heavy traffic. Add a period or a slice to make it quick.
 - A list of cases also searches each case's id, the reason why it was queued, and its notes in the golden set. It finds
   a case even after its answer has expired.
 - A service, slice or id that does not exist is no error. It finds nothing.
