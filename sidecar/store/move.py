@@ -3,13 +3,13 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from hashlib import blake2b
 from pathlib import Path
 
 from sidecar.model.errors import UserError
 from sidecar.store import sqlite
-from sidecar.store.database import Database, Row, Tx, marks
+from sidecar.store.database import Database, Row, StoreUnavailableError, Tx, marks
 
 _PAGE = 1000
 
@@ -62,6 +62,10 @@ def move(source: Database, target: Database, done: Callable[[str, int], object])
         for table, last in old.all("SELECT name, seq FROM sqlite_sequence WHERE seq > 0"):
             if table in tables:
                 new.all("SELECT setval(pg_get_serial_sequence(?, 'id'), ?)", table, last)
+    # Until PostgreSQL gets round to this by itself, it reads a whole table to find a trace.
+    for table in tables:
+        with suppress(StoreUnavailableError), target.write() as new:
+            new.run(f"ANALYZE {table}")
 
 
 def back_up(source: Path | Database, target: Path) -> None:

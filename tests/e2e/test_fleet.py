@@ -149,6 +149,8 @@ def test_a_data_folder_moves_into_postgresql_whole(postgres, serve):
         moved = cli("move-to-postgres", "--data-dir", server.data, database_url=url)
         assert "interactions: 2 rows copied and verified" in moved.stdout, moved.stderr
         assert "already used" in cli("move-to-postgres", "--data-dir", server.data, database_url=url).stderr
+        with psycopg.connect(url) as connection:  # the planner knows of them
+            assert connection.execute("SELECT reltuples FROM pg_class WHERE relname = 'contents'").fetchone() == (2,)
 
         (server.data / "sidecar.db").unlink()
         server.settings["database_url"] = url
