@@ -38,12 +38,20 @@ def read_request(call: Call, value: Any) -> None:
         call.inputs = messages(value, "user")
 
 
+def parameters(value: Any) -> Attributes:
+    """A call's settings without its messages, which are the same in call after call. The result must not be changed."""
+    return _known_parameters.of(value)[0] if type(value) is str else as_dict(value)
+
+
+_known_parameters = Memo(lambda text: (as_dict(text), len(text)), lambda known: 5 * known[1])
+
+
 def read_parameters(call: Call, body: Attributes) -> None:
     if type(config := first(body, "config", "generationConfig", "generation_config")) is dict:
         body = body | config
     call.request_model = call.request_model or as_label(first(body, "model", "model_name", "modelId"))
     if call.system is None:
-        read_system(call, first(body, "system", "instructions", "system_instruction", "systemInstruction"))
+        call.system = system_text(first(body, "system", "instructions", "system_instruction", "systemInstruction"))
     call.tools = call.tools or first(body, "tools", "functions") or as_dict(body.get("toolConfig")).get("tools")
     # The provider keeps the earlier messages, and we do not see them.
     call.input_cut |= bool(body.get("previous_response_id"))
@@ -52,10 +60,11 @@ def read_parameters(call: Call, body: Attributes) -> None:
     call.response_format = call.response_format or _response_format(body)
 
 
-def read_system(call: Call, value: Any) -> None:
-    if value is not None:
-        found = messages(structure(value), "system")
-        call.system = text_of(found) or (value if type(value) is str and value.startswith("{") else None)
+def system_text(value: Any) -> str | None:
+    if value is None:
+        return None
+    text = text_of(messages(structure(value), "system"))
+    return text or (value if type(value) is str and value.startswith("{") else None)
 
 
 def _response_format(body: Attributes) -> Any:
@@ -144,14 +153,17 @@ def tool_specs(value: Any) -> tuple[ToolSpec, ...] | None:
     """None unless every tool could be read, or a call of an unread one would look made up."""
     if type(value) is str:
         return _known_tools.of(value) or None
-    if type(value) is list and set(map(type, value)) == {str}:
-        return _known_tools.of("", *value) or None
-    return _specs(value)
+    try:
+        return _known_tools.of("", msgpack.encode(value)) or None
+    except (ValueError, OverflowError, RecursionError):  # such as a number of any size
+        return _specs(value)
 
 
-# An app declares the same tools in call after call: as one text, or as a text for each. Parsed, they are larger.
+# An app declares the same tools in call after call: as a text, or as a structure, which is known by its bytes.
 _known_tools: Memo[tuple[ToolSpec, ...]] = Memo(
-    lambda whole, *each: _specs(list(each) or whole) or (), lambda specs: 5 * len(msgpack.encode(specs)), megabytes=8
+    lambda text, packed=None: _specs(msgpack.decode(packed) if packed else text) or (),
+    lambda specs: 5 * len(msgpack.encode(specs)),
+    megabytes=8,
 )
 
 

@@ -16,6 +16,7 @@ from sidecar.read.dialects import (
     vercel,
 )
 from sidecar.read.steps import MODEL, OTHER, Call, Step
+from sidecar.read.values import remembered
 
 # By the attribute that marks a dialect's spans. Many also set `gen_ai.*`, so those come last.
 _DIALECTS: dict[str, Callable[[Step], None]] = {
@@ -54,7 +55,7 @@ _MESSAGES: dict[re.Pattern[str], Callable[[Step, Call], None]] = {
 
 
 def interpret(step: Step) -> bool:
-    """Returns False for a span that is left to `interpret_unknown`."""
+    """Returns False for a span that is left to `interpret_unknown`. A call that it finds must then be settled."""
     attributes, is_known = step.attributes, True
     if not _MARKERS.isdisjoint(attributes):
         for marker, read in _DIALECTS.items():
@@ -80,17 +81,16 @@ def interpret(step: Step) -> bool:
         return is_known
     if not (call.outputs or call.output_cut or step.span.dropped) and _OWN_MARKERS.isdisjoint(attributes):
         unknown.read_messages(step, call)
-    _settle(step, call)
     return True
 
 
 def interpret_unknown(steps: list[Step], by_id: dict[str, Step], has_calls: bool) -> None:
     for step in unknown.read(steps, by_id, has_calls):
         if step.call is not None:
-            _settle(step, step.call)
+            settle(step, step.call)
 
 
-def _settle(step: Step, call: Call) -> None:
+def settle(step: Step, call: Call) -> None:
     genai.read_facts(call, step.attributes)
     call.settle(step.span.dropped)
     if "moderation" in (call.model or call.request_model or "") or step.span.name.startswith("Moderation"):
@@ -99,12 +99,15 @@ def _settle(step: Step, call: Call) -> None:
 
 def _look_for_messages(step: Step, call: Call) -> None:
     """A span may be marked as one dialect's, or as none's, and hold its messages in another's attributes."""
-    keys = "\n".join(["", *step.attributes])
-    for pattern, read_messages in _MESSAGES.items():
-        if pattern.search(keys):
-            step.kind, step.call = MODEL, call
-            read_messages(step, call)
-            return
+    for read_messages in _readers_of_messages.of("", tuple(step.attributes))[:1]:
+        step.kind, step.call = MODEL, call
+        read_messages(step, call)
+
+
+@remembered
+def _readers_of_messages(_: str, keys: tuple[str, ...]) -> list[Callable[[Step, Call], None]]:
+    lines = "\n".join(["", *keys])
+    return [read_messages for pattern, read_messages in _MESSAGES.items() if pattern.search(lines)]
 
 
 def is_moment(step: Step) -> bool:
