@@ -100,14 +100,16 @@ class Words(NamedTuple):
 
     def tokens(self) -> Tokens:
         eight_bytes_at = np.ndarray(len(self.raw) - 7, "<u8", self.raw, strides=(1,))
+        return Tokens(self.of, _hashed(eight_bytes_at, self.starts, self.lengths, _LONGEST))
 
-        def hashed(starts: Array, lengths: Array, room: int) -> Array:
-            hashes: Array = eight_bytes_at[starts] & _FIRST_BYTES.take(lengths, mode="clip")
-            if room > _PIECE and len(long := np.flatnonzero(lengths > _PIECE)):
-                hashes[long] += hashed(starts[long] + _PIECE, lengths[long] - _PIECE, room - _PIECE) * _NEXT_PIECE
-            return hashes
 
-        return Tokens(self.of, hashed(self.starts, self.lengths, _LONGEST))
+def _hashed(eight_bytes_at: Array, starts: Array, lengths: Array, room: int) -> Array:
+    """As an inner function it would refer to itself, and keep the texts until the rare collection of cycles."""
+    hashes: Array = eight_bytes_at[starts] & _FIRST_BYTES.take(lengths, mode="clip")
+    if room > _PIECE and len(long := np.flatnonzero(lengths > _PIECE)):
+        rest = _hashed(eight_bytes_at, starts[long] + _PIECE, lengths[long] - _PIECE, room - _PIECE)
+        hashes[long] += rest * _NEXT_PIECE
+    return hashes
 
 
 class WordList:

@@ -1,4 +1,5 @@
 import random
+import sys
 from itertools import pairwise
 
 import numpy as np
@@ -38,3 +39,11 @@ def test_words_stems_and_pairs_are_looked_up_as_in_a_set_of_their_own_text(seed)
 def test_a_word_list_finds_whole_words_only():
     listed, places = WordList([b"the", b"furthermore"]).find(Words.split(["furthermore them the further"]).tokens())
     assert (listed.tolist(), places[listed].tolist()) == ([True, False, True, False], [1, 0])
+
+
+def test_the_texts_are_freed_without_a_collection_of_cycles():
+    words = Words.split(["a wonderfully long word"])
+    holders = sys.getrefcount(words.raw)
+    words.tokens()
+    still = sys.getrefcount(words.raw)
+    assert still == holders
