@@ -202,8 +202,9 @@ def _with_parts(span: int) -> tuple[int, int]:
 
 def sizes(tx: Tx, span: int) -> list[tuple[int, float]]:
     """The bytes of each hour or day, newest first."""
-    sql = "SELECT start, SUM(LENGTH(body)) FROM tallies WHERE span IN (?, ?) GROUP BY 1 ORDER BY 1 DESC"
-    return tx.all(sql, *_with_parts(span))
+    # Without MATERIALIZED, SQLite copies every body into memory in order to sort the rows.
+    rows = "MATERIALIZED (SELECT start, LENGTH(body) AS bytes FROM tallies WHERE span IN (?, ?))"
+    return tx.all(f"WITH t AS {rows} SELECT start, SUM(bytes) FROM t GROUP BY 1 ORDER BY 1 DESC", *_with_parts(span))
 
 
 def delete(tx: Tx, span: int, start: int) -> None:

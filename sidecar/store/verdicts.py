@@ -78,8 +78,8 @@ def erase(tx: Tx, trace_ids: Sequence[str]) -> None:
 
 
 def prune(tx: Tx, numbers_before: float, limit: int) -> int:
-    """Delete up to `limit` old rows whose interaction is gone. Their texts went with it."""
-    gone = "NOT EXISTS (SELECT 1 FROM contents c WHERE c.id = v.interaction_id)"
+    """Delete up to `limit` old rows whose interaction is gone. Their texts went with it, and are quicker to ask."""
+    gone = "NOT EXISTS (SELECT 1 FROM verdict_texts t WHERE t.interaction_id = v.interaction_id)"
     old = f"SELECT id FROM verdicts v WHERE judged_at < ? AND {gone} LIMIT ?"
     return tx.run(f"DELETE FROM verdicts WHERE id IN ({old})", numbers_before, limit)
 
