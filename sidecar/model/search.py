@@ -6,7 +6,8 @@
   case does not matter, but accents do.
 - Put a phrase in double quotes. In a shell, write `'"next business day"'`.
 - The text is masked, so you cannot find an email address. Search for `[EMAIL` to find the answers that had one.
-- Words have no index, so a rare word takes a pass over all answers. Add a period or a slice to make that quick.
+- A rare word of up to four letters, or a single Chinese character, can take a pass over all answers. So can any word
+  while the word index is catching up, after an upgrade or very heavy traffic. Add a period or a slice to make it quick.
 - A list of cases also searches each case's id, the reason why it was queued, and its notes in the golden set. It finds
   a case even after its answer has expired.
 - A service, slice or id that does not exist is no error. It finds nothing.
@@ -16,7 +17,7 @@ import math
 import re
 from typing import Literal
 
-from sidecar.model.interaction import SIGNALS, Record, Stored
+from sidecar.model.interaction import SIGNALS, Interaction, Record, Stored
 from sidecar.model.review import Case, CaseFilter, Evidence
 from sidecar.model.scope import TrafficScope
 from sidecar.model.text import clean
@@ -37,6 +38,19 @@ def searchable(text: str) -> str:
 def search_terms(text: str) -> tuple[str, ...]:
     """Words, and phrases in quotes. Each is looked for anywhere in a text, so Chinese needs no spaces."""
     return tuple(phrase or word for phrase, word in _TERM.findall(searchable(clean(text))))
+
+
+class AnswerText(Record, frozen=True):
+    """The fields of an Interaction in which words are looked for. They are much quicker to read than all of it."""
+
+    trace_id: str
+    input: str | None = None
+    output: str | None = None
+    error: str | None = None
+
+
+def words_of(seen: Interaction | AnswerText) -> str:
+    return searchable(f"{seen.input or ''}\0{seen.output or ''}\0{seen.error or ''}")
 
 
 class Bounds(Record, frozen=True):
@@ -65,17 +79,21 @@ class AnswerFilter(Record, frozen=True):
     conversations: tuple[str, ...] = ()  # likewise
     cases: CaseFilter | None = None  # only review cases, which outlive retention. It takes over the words
 
+    def admits_words(self, seen: Interaction | AnswerText) -> bool:
+        """This may run on a million answers."""
+        text = words_of(seen) if self.terms else ""
+        for term in self.terms:  # noqa: SIM110 - `all` would take a third longer
+            if term not in text and term != seen.trace_id:
+                return False
+        return True
+
     def admits_answer(self, stored: Stored) -> bool:
-        """By what was stored with it. This may run on a million answers, so what is not asked for costs nothing."""
+        """By what was stored with it."""
         scope, checked = self.scope, stored.checked
         seen = checked.interaction
-        if self.terms:
-            text = searchable(f"{seen.input or ''}\0{seen.output or ''}\0{seen.error or ''}")
-            for term in self.terms:
-                if term not in text and term != seen.trace_id:
-                    return False
         return (
-            scope.service in (None, seen.service)
+            self.admits_words(seen)
+            and scope.service in (None, seen.service)
             and (scope.since is None or stored.received_at >= scope.since)
             and (scope.until is None or stored.received_at < scope.until)
             and all(seen.slices.get(name, "") == value for name, value in scope.slices.items())

@@ -16,7 +16,7 @@ from sidecar.config.service import EventsSettings
 from sidecar.drift.incidents import Incidents
 from sidecar.drift.monitor import Monitor
 from sidecar.explore.questions import SliceQuestions
-from sidecar.explore.search import index_earlier_answers
+from sidecar.explore.search import index_earlier_answers, index_words
 from sidecar.explore.search_filter import FilterReader
 from sidecar.explore.tallies import SliceTallies
 from sidecar.golden.golden_set import GoldenSet
@@ -118,6 +118,7 @@ class Sidecar:
         reporting = (self.judging, self.reviewing, self.monitor, self.calibrator, self._scheduler)
         gauges: list[Gauges] = [each.figures for each in (*reporting, self.golden_set, self.retention)]
         notices: list[Notices] = [each.notices for each in (*reporting, self.webhook, self.events) if each]
+        notices.insert(notices.index(self.reviewing.notices), self.reviewing.miss_rate_notices)
         notices += [self.retention.notices, self.eraser.notices, self.clock.notices, label_notices]
         notices += [self.teaching.notices, partial(hints.notices, settings), self.incidents.notices, silence.notices]
         gauges.append(self.incidents.figures)
@@ -132,6 +133,7 @@ class Sidecar:
     def _list_workers(self) -> list[Worker]:
         workers = [Worker("pipeline", self.pipeline.step), Worker("clock", self.clock.step)]
         workers.append(Worker("answer_index", partial(index_earlier_answers, self.db)))
+        workers.append(Worker("word_index", partial(index_words, self.db)))
         if self._judge_worker:
             workers.append(Worker("judge", self._judge_worker.step, self.judging.work_waits))
             workers.append(Worker("calibration", self.calibrator.step, self.calibrator.work_waits))

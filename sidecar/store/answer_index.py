@@ -12,7 +12,7 @@ from zlib import crc32
 from sidecar.model.interaction import DIMENSIONS, SIGNALS, Stored, dimensions_of
 from sidecar.model.search import AnswerFilter
 from sidecar.model.verdict import Verdict
-from sidecar.store import contents, state, trace_keys
+from sidecar.store import contents, state, trace_keys, word_index
 from sidecar.store.database import Row, Tx, marks
 
 ROW_BYTES = 130  # about what a row takes on disk
@@ -22,6 +22,7 @@ _INTO = f"answer_index (id, received_at, tags, {', '.join(SIGNALS)})"
 _SERVICE, _SLICE, _USER, _CHECK, _CRITERION, _LOWEST, _FLAGGED = "stukrlx"
 _VERDICT = {"pass": "p", "fail": "n"}
 _LIKED = {True: "y", False: "z"}
+_IDS = "id >= ? AND id < ?"
 _HAS = "tags LIKE ?"
 
 
@@ -89,6 +90,10 @@ def retained_ids(tx: Tx) -> range:
     return range(first, last + 1) if first else range(0)
 
 
+def newest_at(tx: Tx) -> float:
+    return tx.value("SELECT received_at FROM answer_index ORDER BY id DESC LIMIT 1") or 0.0
+
+
 def _first_indexed(tx: Tx) -> int:
     """Every answer from this one on has its row, since earlier answers are added from the newest back."""
     return tx.value("SELECT MIN(id) FROM answer_index") or 2**62
@@ -146,8 +151,12 @@ def _conditions(wanted: AnswerFilter) -> Iterator[tuple[Any, ...]]:
         yield _any_of([_tag(_SERVICE, scope.service)])
 
 
-def _between(tx: Tx, wanted: AnswerFilter, floor: int, before: int, limit: int) -> list[Row]:
-    conditions = [("id >= ? AND id < ?", floor, before), *_conditions(wanted)]
+def _within(tx: Tx, wanted: AnswerFilter, stretches: Sequence[range], limit: int) -> list[Row]:
+    """`stretches` are of ids, highest first."""
+    conditions = [(_IDS, stretches[-1].start, stretches[0].stop), *_conditions(wanted)]
+    if stretches[1:]:
+        ends = (end for ids in stretches for end in (ids.start, ids.stop))
+        conditions.append((f"({' OR '.join([_IDS] * len(stretches))})", *ends))
     where = " AND ".join(sql for sql, *_ in conditions)
     return tx.all(
         f"SELECT c.id, (SELECT received_at FROM answer_index a WHERE a.id = c.id), {contents.COLUMNS} FROM contents c "
@@ -166,8 +175,9 @@ def candidates(tx: Tx, wanted: AnswerFilter, before: int, limit: int) -> tuple[I
         rows, floor = [], before
         spacing = max(1, (before - first) // _count(tx))  # retention may leave few answers among many ids
         for window in _WINDOWS:
-            top, floor = floor, max(first, floor - window * spacing)
-            rows += _between(tx, wanted, floor, top, limit - len(rows))
+            stretches, floor = word_index.narrow(tx, wanted.terms, max(first, floor - window * spacing), floor)
+            rows += _within(tx, wanted, stretches, limit - len(rows)) if stretches else []
             if len(rows) >= limit // 8 or floor == first:
                 break
-    return contents.answers(rows), rows[-1][0] if len(rows) == limit else floor
+    matches = (row for row in rows if not wanted.terms or wanted.admits_words(contents.text(row[2])))
+    return contents.answers(matches), rows[-1][0] if len(rows) == limit else floor

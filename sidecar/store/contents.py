@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from hashlib import sha256
 
 from msgspec import Raw, msgpack
 from msgspec.structs import replace
 
-from sidecar.model.interaction import Checked, Stored, ToolSpec
+from sidecar.model.interaction import Checked, Record, Stored, ToolSpec
+from sidecar.model.search import AnswerText
 from sidecar.store.codec import pack, unpack
 from sidecar.store.database import Row, Tx
 
@@ -31,16 +33,25 @@ Sizes = list[tuple[str, int]]  # services, each with some bytes of its own
 _Part = tuple[str, bytes]  # a service, and its system prompt or its tools in MessagePack
 
 
+class _OnlyText(Record, frozen=True):
+    interaction: AnswerText
+
+
+def text(body: bytes) -> AnswerText:
+    return unpack(body, _OnlyText).interaction
+
+
 def answers(rows: Iterable[Row]) -> Iterator[Stored]:
     """From rows of an id, the time of receipt and COLUMNS."""
+    repeated = cache(unpack)
     for id_, received_at, body, system_prompt, tools in rows:
         checked = unpack(body, Checked)
         if system_prompt or tools:
             seen = checked.interaction
             whole = replace(
                 seen,
-                system_prompt=unpack(system_prompt, str) if system_prompt else seen.system_prompt,
-                tools=unpack(tools, tuple[ToolSpec, ...]) if tools else seen.tools,
+                system_prompt=repeated(system_prompt, str) if system_prompt else seen.system_prompt,
+                tools=repeated(tools, tuple[ToolSpec, ...]) if tools else seen.tools,
             )
             checked = replace(checked, interaction=whole)
         yield Stored(id_, received_at, checked)
