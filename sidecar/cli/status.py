@@ -37,7 +37,7 @@ def _show(report: dict[str, Any]) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     table = Table("Stage", Column("Count", justify="right"), "Why some did not get here", box=None, pad_edge=False)
     for stage, count in report["funnel"].items():
-        losses = (f"{d['count']:,} {d['reason']}: {d['fix']}" for d in report["drops"] if d["stage"] == stage)
+        losses = (f"{d['count']:,} ({d['reason']}): {d['fix']}" for d in report["drops"] if d["stage"] == stage)
         table.add_row(STAGE_NAMES.get(stage, stage), f"{count:,}", "\n".join(losses))
     console.print(table)
     if report["pending_traces"]:
@@ -86,22 +86,26 @@ def erase(
     conversation: Annotated[
         str | None, typer.Option(help="Erase the conversation with this id, as the app sent it.")
     ] = None,
+    user: Annotated[str | None, typer.Option(help="Erase the answers and cases of the user with this id.")] = None,
     url: Url = DEFAULT_URL,
     token: Token = None,
 ) -> None:
-    """Delete all that is held on a trace or a conversation, including its reviews and golden cases.
+    """Delete all that is held on a trace, a conversation or a user, including labels and golden cases.
 
-    Whatever arrives under that id later is dropped. Counters stay. You must clean backups and exported files yourself.
+    Whatever arrives later for an erased trace or conversation is dropped. A user's new traces are stored as usual.
+    Counters stay. You must clean backups and exported files yourself.
     """
     from sidecar.cli.client import call
 
-    if bool(trace) == bool(conversation):
-        raise UserError("Give either --trace or --conversation.")
-    path = f"/api/responses/{quote(trace, safe='')}" if trace else "/api/conversations"
-    erased = call(url, token, "DELETE", path, params={"id": conversation}).json()
+    if sum(map(bool, (trace, conversation, user))) != 1:
+        raise UserError("Give one of --trace, --conversation and --user.")
+    path = f"/api/responses/{quote(trace, safe='')}" if trace else "/api/users" if user else "/api/conversations"
+    erased = call(url, token, "DELETE", path, params={"id": conversation or user}).json()
     found = erased["traces"]
     print(f"Erased {found} trace{'s' * (found != 1)}." if found else "Nothing is stored under that id now.")
-    print("Any trace that arrives with this id later is dropped.")
+    print(
+        "New traces of this user will be stored." if user else "Any trace that arrives with this id later is dropped."
+    )
     if examples := erased["examples"]:
         print(f"The judge lost {examples} example{'s' * (examples != 1)}, so it has a new version and new baselines.")
         print("If you keep a copy of its examples, run `sidecar rubrics copy` again.")

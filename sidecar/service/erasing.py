@@ -26,11 +26,15 @@ class Eraser:
         self._followed = 0  # the last erasure that this replica has applied to its own files
         self._unwiped: str | None = None
 
-    def erase(self, trace_id: str | None, conversation_id: str | None) -> Erased:
+    def erase(self, trace_id: str | None, conversation_id: str | None, user_id: str | None = None) -> Erased:
         pipeline = self._pipeline
         conversation_id = as_label(conversation_id)  # as it was read from the span, which may have shortened it
         asked = {trace_id} if trace_id else set()
         forms = pipeline.masker.stored_forms(conversation_id) if conversation_id else ()
+        users = pipeline.masker.stored_forms(user_id) if (user_id := as_label(user_id)) else ()
+        if users:
+            with self._db.read() as tx:  # a long search, which must not hold up the writers
+                asked |= erasure.traces_of_user(tx, users)
         untraced = 0
         # The store comes first, so that no replica can store it from here on.
         with self._db.write() as tx:
@@ -38,6 +42,8 @@ class Eraser:
             for form in forms:
                 asked |= erasure.traces_of_conversation(tx, form)
                 untraced += erasure.erase_untraced(tx, form)
+            if users:
+                untraced += erasure.erase_untraced_of_user(tx, users)
             found = erasure.erase_traces(tx, sorted(asked))
             examples -= len(judge_examples.adopted(tx))
             # Only today's form can still arrive, and a hash of the others would confirm a guess.

@@ -1,6 +1,7 @@
 """How a record becomes a column: MessagePack by field name, in a Zstandard frame."""
 
 import threading
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeVar
 
@@ -27,6 +28,12 @@ def _decoder(kind: Any) -> "msgspec.msgpack.Decoder[Any]":
 
 def pack(record: object) -> bytes:
     return _coders.compress(_coders.encode(record))
+
+
+def has_field(data: bytes, name: str, values: Iterable[str]) -> bool:
+    """Whether a record of any kind has, at any depth, a field of this name with one of these values."""
+    plain = _coders.decompress(data)
+    return any(_coders.encode(name) + _coders.encode(value) in plain for value in values)
 
 
 def unpack(data: bytes, kind: type[T]) -> T:

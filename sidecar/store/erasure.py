@@ -5,8 +5,10 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from sidecar.model.interaction import Interaction
+from sidecar.model.search import AnswerFilter
 from sidecar.model.text import clean
-from sidecar.store import audit, golden, interactions, judge_jobs, masking, trace_keys, verdicts
+from sidecar.store import answer_index, audit, golden, interactions, judge_jobs, masking, trace_keys, verdicts
+from sidecar.store.codec import has_field
 from sidecar.store.database import Tx
 
 # These hold their own copies, which outlive retention. An imported one may have no trace.
@@ -16,6 +18,9 @@ _COPIES = (
 )
 # A case takes its text, reviews, wordings and draws with it.
 _BY_TRACE = (*_COPIES, "cases", "case_examples", "feedback", "fingerprints", "opened")
+# The copies that name their user. The others belong to one of these, or expire with their answer.
+_NAMING_USERS = ("audit_pool", "golden_cases", "golden_history", "drift_cases", "judge_examples")
+_STEP = 1000  # answers that are read at a time
 
 
 class NewErasures(NamedTuple):
@@ -62,6 +67,17 @@ def traces_of_conversation(tx: Tx, conversation_id: str) -> set[str]:
     return found - {""}
 
 
+def traces_of_user(tx: Tx, forms: tuple[str, ...]) -> set[str]:
+    """Copies have no column for their user, so each one is read."""
+    found, wanted, before = set(), AnswerFilter(users=forms), answer_index.retained_ids(tx).stop
+    while before > 0:
+        answers, before = answer_index.candidates(tx, wanted, before, _STEP)
+        found |= {seen.trace_id for one in answers if (seen := one.checked.interaction).user_id in forms}
+    for rows in (*(f"body FROM {table}" for table in _NAMING_USERS), "t.body FROM cases JOIN case_texts t USING (id)"):
+        found |= {id_ for id_, body in tx.all(f"SELECT trace_id, {rows}") if has_field(body, "user_id", forms)}
+    return found - {""}
+
+
 def erase_traces(tx: Tx, trace_ids: Sequence[str]) -> set[str]:
     """Returns those of which something was held."""
     trace_ids = list(filter(None, trace_ids))
@@ -84,3 +100,23 @@ def erase_untraced(tx: Tx, conversation_id: str) -> int:
     erased = {table: tx.run(sql.format(table), clean(conversation_id)) for table in _COPIES}
     masking.prune(tx)
     return erased["golden_cases"]
+
+
+def erase_untraced_of_user(tx: Tx, forms: tuple[str, ...]) -> int:
+    """A user's imported cases that have no trace. Returns the number of golden cases among them."""
+
+    def theirs(table: str, column: str) -> set[object]:
+        rows = tx.all(f"SELECT {column}, body FROM {table} WHERE trace_id = ''")
+        return {key for key, body in rows if has_field(body, "user_id", forms)}
+
+    ids = theirs("golden_cases", "id")
+    for table, column, keys in (
+        ("golden_history", "case_id", ids | theirs("golden_history", "case_id")),
+        ("judge_examples", "case_id", ids | theirs("judge_examples", "case_id")),
+        ("kept_verdicts", "case_id", ids),
+        ("golden_cases", "id", ids),
+        ("drift_cases", "digest", theirs("drift_cases", "digest")),
+    ):
+        tx.among(f"DELETE FROM {table} WHERE {column} IN ({{}}) RETURNING 1", keys)
+    masking.prune(tx)
+    return len(ids)

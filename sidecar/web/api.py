@@ -20,6 +20,9 @@ TraceId = Annotated[str, Path(pattern="^[0-9a-fA-F]{32}$", description="Names th
 ConversationId = Annotated[
     str, Query(alias="id", pattern=r"^[^\x00]+$", description="Names the conversation, as your app sent it.")
 ]
+UserId = Annotated[
+    str, Query(alias="id", pattern=r"^[^\x00]+$", description="Names the user, as your app sent the id.")
+]
 _TEXT = ("text/plain",)
 
 
@@ -108,5 +111,15 @@ def router(health: Health, reviewing: Reviewing, eraser: Eraser) -> APIRouter:
         trace.
         """
         return reply(eraser.erase(None, conversation_id))
+
+    @routes.delete("/api/users")
+    @described(Erased)
+    def erase_user(user_id: UserId) -> Response:
+        """Erase every stored answer and case of a user.
+
+        Traces that the sidecar has not read yet, and the user's later traces, are stored as usual. The reply is the
+        same as for one trace.
+        """
+        return reply(eraser.erase(None, None, user_id))
 
     return routes

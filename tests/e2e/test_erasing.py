@@ -1,5 +1,6 @@
 """Erased means gone, and a backup restores."""
 
+import json
 import sqlite3
 from contextlib import closing
 
@@ -45,6 +46,35 @@ def test_what_is_erased_through_one_replica_is_stored_and_judged_by_none(postgre
         assert {request.case["question"] for request in llm.requests} == {"Somebody else's question?"}
         assert quick.http.get("/api/status").json()["funnel"]["checked"] == 1
         assert "Quokka" not in "".join(quick.http.get(f"/api/responses/{id_}").text for id_ in (unsent, turn))
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_erasing_a_user_takes_their_answers_and_cases_and_leaves_those_of_others(serve, request, tmp_path, kind):
+    settings = {"database_url": request.getfixturevalue("postgres").new_database()} if kind == "postgres" else {}
+    server, app, kim = serve(**settings), App(), "kim@mail.example"
+    app.chat("Quokka, labelled?", answer="I'm sorry, I can't help with that.", attributes={"user.id": kim})
+    server.send(app.body())
+    server.wait_for("responses_total", 1)
+    case = server.http.post("/api/review/next", json={"reviewer": "ada"}).json()
+    server.http.post(f"/api/cases/{case['case_id']}/reviews", json={"reviewer": "ada", "bad": True})
+    app.chat("Quokka again?", attributes={"user.id": kim})
+    app.chat("Wombat?", attributes={"user.id": "lee"})
+    server.send(app.body())
+    server.wait_for("responses_total", 3)
+    rows = [
+        {"input": "Quokka with no trace?", "user_id": kim},
+        {"input": "Quokka whose answer has expired?", "user_id": kim, "trace_id": "ab" * 16},
+        {"input": "Wombat with no trace?", "user_id": "lee"},
+    ]
+    (tmp_path / "set.jsonl").write_text("".join(json.dumps(row | {"output": "Yes."}) + "\n" for row in rows))
+    assert "3 added" in server.cli("golden", "import", tmp_path / "set.jsonl").stdout
+
+    assert server.cli("erase", "--user", kim).stdout.startswith("Erased 4 traces.")
+    for path in ("/api/answers", "/api/golden"):
+        assert "Wombat" in (left := server.http.get(path).text) and "Quokka" not in left
+    assert kind == "postgres" or b"Quokka" not in everything_on_disk(server)
+    assert "Nothing is stored" in server.cli("erase", "--user", kim).stdout
+    assert "Give one of" in server.cli("erase", "--user", kim, "--conversation", "c").stderr
 
 
 def test_an_erasure_says_that_a_reader_holds_it_up_and_finishes_by_itself(serve):
