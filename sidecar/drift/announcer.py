@@ -17,8 +17,8 @@ from sidecar.store import alarms
 from sidecar.store.database import Tx
 
 _CAUSES = {
-    "app": "the app changed, since the judge still scores its frozen cases as before",
-    "judge": "the judge changed, since it now scores its frozen cases lower too",
+    "app": "the app changed, because the judge still scores its frozen cases as before",
+    "judge": "the judge changed, because it now scores its frozen cases lower too",
     "unknown": "whether the app or the judge changed is not known yet",
 }
 _FEW = 100

@@ -39,18 +39,21 @@ _SOONEST_SECONDS, _LATEST_SECONDS = 2, 900  # between two explanations
 def summary(incident: Incident) -> str:
     """What happened and to whom, its size, and why we think so. No user text goes in."""
     sentences = [f"{incident.title}."]
+    began, ended = utc(incident.began_at), incident.ended_at is not None
+    if ending := ENDINGS.get(incident.ended_by or ""):
+        sentences.append(ending)
     if incident.figures:
         f = incident.figures[0]
         level, before = written(f.kind, f.name, f.since), written(f.kind, f.name, f.before)
         size = f"went from {before} to {level}" if f.before is not None else f"reached {level}"
-        rest = f", against {written(f.kind, f.name, f.rest)} for the rest" if f.rest is not None else ""
+        rest = f" (other traffic: {written(f.kind, f.name, f.rest)})" if f.rest is not None else ""
         subject = figure_words(f.kind, f.name)
-        sentences.append(f"Since {utc(incident.began_at)}, {subject} {size}{rest}.")
+        sentences.append(f"{'During the incident' if ended else f'Since {began}'}, {subject} {size}{rest}.")
     else:
         sentences.append(incident.main_alarm.summary)
     if incident.share and (incident.slice or incident.kind == "questions"):
         share = f"{incident.share:.0%}" if incident.share >= 0.02 else f"{incident.share:.1%}"
-        sentences.append(f"It affects about {share} of the traffic.")
+        sentences.append(f"It {'affected' if ended else 'affects'} about {share} of the traffic.")
     sentences.append(incident.why)
     if incident.arrived:
         sentences.append(f"At about that time, {slice_words(incident.arrived)} took over.")
@@ -216,6 +219,7 @@ class Incidents:
         own = _listed(tx, followed.incident)
         last = max(own, key=lambda alarm: alarm.ended_at or now)
         incident = replace(followed.incident, alarms=own, ended_at=last.ended_at or now, ended_by=last.ended_by)
+        incident = replace(incident, summary=summary(incident))
         if followed.told is not None:
             log.warning("Incident %d has ended. %s", incident.id, ENDINGS.get(incident.ended_by or "", ""))
             self._send(tx, incident, now)

@@ -8,16 +8,16 @@ from sidecar.model.slices import SliceFigure
 
 IncidentKind = Literal["retrieval", "questions", "answers", "tools", "usage", "judge", "unknown"]
 
-# For each kind: what happened, why we think so, and what to do first.
+# For each kind: what happened, why we think so, and what to do first. The reason must fit an ended incident too.
 KINDS: dict[str, tuple[str, str, str]] = {
     "retrieval": (
         "Retrieval got worse",
-        "The sources are missing, or no longer match the questions.",
+        "The sources were missing, or did not match the questions.",
         "Check the index, the embedding model and the retriever's filters.",
     ),
     "questions": (
         "People ask something new",
-        "The new questions go badly, and the old ones do as well as before.",
+        "The new questions got bad answers, and the old ones were answered as well as before.",
         "Add documents or instructions for the new subject. A rollback will not help.",
     ),
     "answers": (
@@ -27,17 +27,17 @@ KINDS: dict[str, tuple[str, str, str]] = {
     ),
     "tools": (
         "Tools fail or loop",
-        "More tool calls fail, or are repeated many times in one request.",
+        "More tool calls failed, or were repeated many times in one request.",
         "Read the tool calls of an example, then check that tool and the agent's limit on steps.",
     ),
     "usage": (
         "Requests cost more",
-        "Latency, tokens or tool calls rose, and no fall in quality shows.",
+        "Latency, tokens or tool calls rose, and no fall in quality was found.",
         "Look for a longer prompt, more sources or a slower model. If it is intended, accept it.",
     ),
     "judge": (
         "The judge changed",
-        "It scores the same frozen cases differently, so the app may be as good as before.",
+        "It scored the same frozen cases differently, so the app may be as good as before.",
         "Pin the judge model to a dated version and run `sidecar calibrate`.",
     ),
     "unknown": (

@@ -221,7 +221,10 @@ def test_a_second_event_is_a_second_incident_and_each_ends_by_itself(shop, sqlit
         Announcer().end(tx, alarm, "recovery", shop.now)
     with pytest.raises(ConflictError):
         shop.incidents.accept(alarm.id, shop.now)
-    assert [one.ended_by for one in shop.work()] == [None, "recovery"]
+    still_open, ended = shop.work()
+    assert (still_open.ended_by, ended.ended_by) == (None, "recovery")
+    assert still_open.details.startswith("Since ") and "It affects" in still_open.details
+    assert ended.details.startswith("The figures are back at their baselines. During the incident, ")
     assert [one["status"] for one in shop.messages] == ["firing", "firing", "resolved"]
 
 
