@@ -4,8 +4,9 @@ import pytest
 from msgspec import json
 
 from sidecar.model.interaction import Failure
+from sidecar.model.review import AuditedRate
 from sidecar.sampling import records
-from sidecar.web.pages import charts, trends, words
+from sidecar.web.pages import charts, render, trends, words
 
 HOUR = 3600
 NOW = 1_800_000_000 // 86_400 * 86_400 + 30
@@ -25,6 +26,17 @@ def test_highlighting_keeps_the_answer_and_marks_just_the_evidence():
 @pytest.mark.parametrize(("share", "text"), [(0, "0%"), (1e-5, "<0.1%"), (0.125, "12.5%"), (0.9999, ">99.9%")])
 def test_a_rare_share_is_not_rounded_to_none(share, text):
     assert words.percent(share) == text
+
+
+@pytest.mark.parametrize(
+    ("lower", "upper", "against", "shown"),
+    [(0.2, 0.9, "missed", "At least 20"), (0, 0.04, "met", "At most 4"), (0, 0.9, "undecided", "Not known yet")],
+)
+def test_a_rate_that_is_not_known_shows_the_bound_that_settles_its_goal(lower, upper, against, shown):
+    figures = render._environment().get_template("figures.html").module
+    html = figures.audited("Miss rate", AuditedRate(None, lower, upper), 0.05, against)
+    assert shown in html
+    assert ("Not known yet" in html) != ("the goal" in html)
 
 
 def test_a_chart_breaks_where_there_is_no_data_and_needs_two_points():
