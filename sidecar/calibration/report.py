@@ -87,8 +87,8 @@ def _recommend(rated: Sequence[_Rated], current: float, settings: Settings) -> t
     if min(map(len, (*choosing, *checking))) < _CASES_A_HALF:
         return (
             None,
-            f"To get a recommended threshold, label {2 * _CASES_A_HALF} bad and {2 * _CASES_A_HALF} good answers to "
-            "different questions.",
+            f"To get a recommended threshold, the golden set needs {2 * _CASES_A_HALF} bad and "
+            f"{2 * _CASES_A_HALF} good answers in all, each to a different question.",
         )
     threshold = roc.lowest_threshold(*choosing, goal)
     if threshold is None:
@@ -165,7 +165,9 @@ def _findings(trial: Trial, planned: Sequence[Question], settings: Settings, fra
             f"The judge's scores are {gap.mean:.2f} from the reviewers' on average, which is over {most:g}."
         )
     if bias and bias.favours:
-        warnings.append(f"The judge favours {bias.favours} answers: {bias.per_doubling:+.2f} for twice the length.")
+        warnings.append(
+            f"The judge favours {bias.favours} answers: {bias.per_doubling:+.2f} points at twice the length."
+        )
     if blind := [each.kind for each in seeded if each.let_through.lower > 0.5]:
         warnings.append(f"The judge misses most of these seeded defects: {', '.join(blind)}.")
     recommendation, advice = _recommend(rated, threshold, settings)

@@ -86,8 +86,8 @@ def _scores(found: JudgeFindings) -> list[str]:
         lines += [_line("", f"{name} {each.mean:.2f} ({each.lean:+.2f})") for name, each in found.gaps.items()]
     if bias is None:
         return [*lines, _line("Length bias", "not known: it needs 30 answers of varied length")]
-    size = f"{bias.per_doubling:+.2f} for twice the length (95% interval {bias.lower:+.2f} to {bias.upper:+.2f})"
-    return [*lines, _line("Length bias", f"{'toward ' + bias.favours if bias.favours else 'none found'}: {size}")]
+    size = f"{bias.per_doubling:+.2f} points at twice the length (95% interval {bias.lower:+.2f} to {bias.upper:+.2f})"
+    return [*lines, _line("Length bias", f"{'toward ' + bias.favours if bias.favours else 'may be chance'}: {size}")]
 
 
 def _thinned(points: tuple[RocPoint, ...]) -> list[RocPoint]:
@@ -98,7 +98,10 @@ def _thinned(points: tuple[RocPoint, ...]) -> list[RocPoint]:
 def _thresholds(found: JudgeFindings) -> list[str]:
     lines = []
     if found.auc is not None:
-        lines += [f"ROC curve, with an area of {found.auc:.2f}", f"{'Threshold':>11}{'Misses':>9}{'False alarms':>14}"]
+        lines += [
+            f"Mistakes by threshold. The area under this ROC curve is {found.auc:.2f} (1 is best, 0.5 is chance)."
+        ]
+        lines += [f"{'Threshold':>11}{'Misses':>9}{'False alarms':>14}"]
         lines += [f"{p.threshold:>11g}{p.miss:>9.1%}{p.false_alarm:>14.1%}" for p in _thinned(found.roc)] + [""]
     if best := found.recommendation:
         lines.append(f"Threshold {best.threshold:g} was chosen on {best.chosen_on} cases. On the others:")
@@ -156,7 +159,7 @@ def _figures(whole: CalibrationReport, service: str | None) -> str:
 
 def comparison(found: JudgeComparison) -> str:
     sides = found.current.overall, found.candidate.overall
-    table = [f"{'On the cases that both judged':<32}{'Of':>5}{'Current':>9}{'Candidate':>11}{'p':>8}"]
+    table = [f"{'On the cases that both judged':<32}{'Cases':>5}{'Current':>9}{'Candidate':>11}{'p':>8}"]
     table += [f"{c.mistake:<32}{c.of:>5}{c.current:>9}{c.candidate:>11}{c.p:>8.3f}" for c in found.changes]
     for name, values in (
         ("area under the ROC curve", [side.auc for side in sides]),

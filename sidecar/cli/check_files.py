@@ -45,7 +45,10 @@ from sidecar.read.logs import read_log
 if TYPE_CHECKING:
     from sidecar.model.spans import Span
 
-_NOTHING = "There is nothing to check: the files hold no rows, and no spans of a model call."
+_NOTHING = (
+    "There is nothing to check: the files hold no rows, and no span that looks like a model call. "
+    "If a span has the answer, name its attribute in the setting mapping.output."
+)
 _OTLP_KEYS = (b'"resourceSpans"', b'"resourceLogs"', b'"resource_spans"', b'"resource_logs"')
 
 _EXAMPLES = 3
@@ -244,8 +247,11 @@ class FailureTable:
             console.print(table)
         clean = [check for check in self._names if check not in self._failed]
         for title, checks in (
-            ("No failures", [check for check in clean if self._passed[check]]),
-            ("Did not apply, or not set up", [c for c in clean if not self._passed[c] and not self._raised[c]]),
+            ("These checks always passed", [check for check in clean if self._passed[check]]),
+            (
+                "These checks had nothing to test, or need a setting",
+                [c for c in clean if not self._passed[c] and not self._raised[c]],
+            ),
             ("Raised an exception", [f"{check} ({count:,} times)" for check, count in self._raised.items()]),
         ):
             if checks:

@@ -117,7 +117,7 @@ def import_file(
             typer.echo("  {case_id}: {field}: {old!r:.80}{by} -> {new!r:.80}".format(by=by, **change))
         typer.echo("This was a dry run. Nothing was imported.")
     elif done["batch"]:
-        typer.echo(f"To take it back: sidecar golden undo {done['batch']}")
+        typer.echo(f"To undo this: sidecar golden undo {done['batch']}")
     if done["unreviewed"]:
         typer.echo(f"Left out, as still unreviewed: {done['unreviewed']}. Give them a label or a reference answer.")
     if done["unlabelled"]:

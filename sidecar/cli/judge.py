@@ -76,10 +76,10 @@ def _print_verdict(verdict: Verdict) -> None:
     for name, score in verdict.scores.items():
         print(f"{name} {score.value:g}" + (f": {one_line(score.reason)}" if score.reason else ""))
     if verdict.failed:
-        print("The case fails. That is right, since its answer contradicts its source.")
+        print("OK: the judge works. It found that the test answer contradicts its source.")
     else:
-        print("The case passes, although its answer contradicts its source. Run `sidecar calibrate` before you rely")
-        print("on this judge.")
+        print("The judge passed the test answer, although it contradicts its source.")
+        print("Run `sidecar calibrate` before you rely on this judge.")
 
 
 def _cost(calls: list[JudgeCall], settings: "JudgeSettings") -> str:

@@ -167,4 +167,4 @@ def backup(
     except (StoreUnavailableError, OSError) as error:
         raise UserError(f"Cannot back up to {file}: {getattr(error, 'strerror', None) or error}.") from None
     print(f"Wrote {file} ({file.stat().st_size / 2**20:,.1f} MiB).")
-    print(f"To restore it, stop the sidecar, delete its {DATABASE_FILE}* files, and put this in as {DATABASE_FILE}.")
+    print(f"To restore it, stop the sidecar, delete its {DATABASE_FILE}* files, and copy this file to {DATABASE_FILE}.")

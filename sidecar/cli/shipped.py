@@ -71,7 +71,9 @@ def copy(
             print(f"Removed {folder / FILE}, since the sidecar has no examples now.")
     except OSError as error:
         raise UserError(f"Cannot write to {folder}: {error.strerror}") from None
-    print(f"Wrote {len(files) - len(kept)} rubrics to {folder}, and kept {len(kept)} that were there.")
+    print(f"Wrote {len(files) - len(kept)} rubrics to {folder}.")
+    if kept:
+        print(f"Files that were already there, and are not changed: {len(kept)}.")
     if differing:
         print(f"These files differ from the originals, so they give another judge version: {', '.join(differing)}.")
     if examples:

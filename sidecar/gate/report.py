@@ -65,9 +65,7 @@ def of_run(run: Run) -> Report:
     if run.versions.judge is None:
         notes.append("No judge ran: answers were NOT compared with their references. Only checks and tools counted.")
     if unseen := sum(any(attempt.tools_unseen for attempt in case.attempts) for case in counted):
-        notes.append(
-            f"Expected tools were NOT compared in {unseen:,} of the cases: no trace or reply showed the calls."
-        )
+        notes.append(f"Tool calls were NOT compared in {unseen:,} of the cases, because the gate could not see them.")
     if attempts and not any(a.traced or (a.seen and (a.seen.contexts or a.seen.tool_calls)) for a in attempts):
         notes.append("No trace was captured, so retrieval and tool calls were not scored.")
     if flaky := sum(any(a.passed for a in c.attempts) and any(a.faults for a in c.attempts) for c in counted):
@@ -95,7 +93,7 @@ def _scores(cases: Sequence[RunCase], attempts: Sequence[Attempt]) -> Table:
         values = [mean[name] for mean in means if name in mean]
         spread = Counter(int(attempt.scores[name].value) for attempt in attempts if name in attempt.scores)
         rows.append([name, f"{len(values):,}", f"{fmean(values):.2f}", *(f"{spread[s]:,}" for s in range(1, 6))])
-    return Table(["Criterion", "Cases", "Mean", *(f"{score}s" for score in range(1, 6))], rows)
+    return Table(["Criterion", "Cases", "Mean", *(f"Got {score}" for score in range(1, 6))], rows)
 
 
 def _slices(slices: Sequence[SliceResult], counted: str) -> Table:
@@ -122,7 +120,11 @@ _ORDER = ("Failed", "Unscored", "Not replayable", "Known failures", "Known failu
 
 
 def _case(case: RunCase) -> Item:
-    asked = [("question", case.question)] if case.question else []
+    asked = (
+        [("scenario" if any(one.turns for one in case.attempts) else "question", case.question)]
+        if case.question
+        else []
+    )
     asked += [("slices", ", ".join(map(" ".join, case.slices.items())))] if case.slices else []
     if case.obstacle:
         return Item(case.id, "skipped", "Not replayable", [("why", case.obstacle), *asked])

@@ -36,9 +36,9 @@ def balance(groups: Sequence[CaseCount], version: str, retired: int) -> Balance:
             wanted = math.ceil((share * cases - difficulties[difficulty]) / (1 - share))
             advice.append(f"To reach {share:.0%}, add about {wanted} {_TOO_FEW[difficulty]}.")
     if labels["bad"] < ADVISED_BAD:
-        advice.append(f"To show a miss rate under 5%, you need {ADVISED_BAD} bad answers. The set has {labels['bad']}.")
+        advice.append(f"To test the judge well, you need {ADVISED_BAD} bad answers. The set has {labels['bad']}.")
     if expected < cases:
-        advice.append(f"Write a reference answer where there is no expected one: {cases - expected} of {cases}.")
+        advice.append(f"{cases - expected} of {cases} cases need a reference answer, or the label good.")
     return Balance(
         version=version,
         cases=cases,

@@ -143,7 +143,7 @@ class Endpoint:
         if status >= 500 or status == 409:
             return error("unavailable", "the server failed")
         if status in (404, 405) or status < 400 or _BAD_MODEL.search(text):
-            return error("model", f"it has no model {model!r} at this address")
+            return error("model", f"the address is wrong, or it has no model {model!r}")
         if status != 401 and _FILTERED.search(text):
             return error("refused", "its content filter blocked the case")
         if status == 401 or _BAD_KEY.search(text):

@@ -16,7 +16,7 @@ CHOSEN = {
     "settings": "The [mapping] settings pick it.",
     "returned": "The agent or function around it returned this text.",
     "kinds": "Every other model call is part of a tool, a retrieval or a guardrail.",
-    "last": "It is the last call, and the calls before it prepared it.",
+    "last": "This is the last model call. The earlier calls only prepared the answer.",
     "rest": "The other calls do side jobs.",
     "chat": "It is the only call that was given the conversation so far.",
     "guess": "This is a guess: nothing in the trace says which of the candidates the user saw.",

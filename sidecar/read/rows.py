@@ -145,7 +145,7 @@ def _find_header(top: list[str], name: str, expect: set[str]) -> tuple[int, str]
     if not best[0]:
         index, line = filled[0]
         raise NoHeaderError(
-            f"{name}, line {index + 1}: no header names any of the columns {', '.join(sorted(expect))}. "
+            f"{name}, line {index + 1}: the header has none of these columns: {', '.join(sorted(expect))}. "
             f"The file starts with {line.strip()[:80]!r}."
         )
     return -best[1], best[3]

@@ -142,7 +142,7 @@ class MissRates:
             stop = carry_over.pause
             return Notice("info", text, f"{stop.told} {stop.fix}" if stop else "", self._service)
         needed = miss.audits_needed or false_alarm.audits_needed
-        fix = f"About {needed:,} more audits are needed: open the review page." if needed else ""
+        fix = f"To measure it, label about {needed:,} more audits on the review page, as time allows." if needed else ""
         return Notice("info", text, fix, self._service)
 
     def audited_misses(self) -> list[AuditedMiss]:

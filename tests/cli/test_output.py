@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from importlib.metadata import version
 
 import pytest
 
@@ -31,3 +32,8 @@ def test_checking_stops_when_nobody_reads_on(tmp_path):
     (tmp_path / "log.jsonl").write_text('{"output": "Hello."}\n' * 5000 + "a broken line, which would exit with 2\n")
     command = f"set -o pipefail; {SIDECAR} check log.jsonl --json | head -1"
     assert subprocess.run(["bash", "-c", command], capture_output=True, cwd=tmp_path, env=environment()).returncode == 0
+
+
+def test_the_version_needs_no_command():
+    ran = subprocess.run([SIDECAR, "--version"], capture_output=True, text=True, env=environment())
+    assert (ran.returncode, ran.stdout) == (0, version("llm-quality-sidecar") + "\n")

@@ -77,7 +77,7 @@ def test_copies_change_the_version_only_when_edited_and_are_never_overwritten(tm
     assert judge(rubrics_dir=tmp_path).version == judge().version
     path = tmp_path / "accuracy.toml"
     path.write_text(path.read_text().replace("No statement is wrong", "Flawless"))
-    assert "kept 13 that were there.\nThese files differ" in CliRunner().invoke(app, copy).output
+    assert "are not changed: 13.\nThese files differ" in CliRunner().invoke(app, copy).output
     assert judge(rubrics_dir=tmp_path).version != judge().version
 
 

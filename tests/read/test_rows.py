@@ -47,7 +47,7 @@ def test_files_as_people_save_them(name, content, line):
         ("a.csv", "input,output\na,b\né,c".encode("cp1252"), "line 3: this is not UTF-8"),
         ("a.csv", "input,output".encode("utf-16"), "line 1: this is not UTF-8"),
         ("a.jsonl", b'{}\n{"a": "\xe9"}', "line 2: this is not UTF-8"),
-        ("a.csv", "x,y\n1,2", "line 1: no header names"),
+        ("a.csv", "x,y\n1,2", "line 1: the header has none"),
         ("a.csv", "input,Input\n1,2", "two columns are named input"),
         ("a.csv", 'input,output\n"a\nb",c\nd,e,f', "line 4: the header has 2 columns and this row has 3"),
         ("a.csv", 'input,output\na,"b\nc,d\n', "line 2: broken CSV"),
@@ -173,7 +173,7 @@ def test_a_transcript_and_its_tool_calls():
     ("content", "mapping", "message"),
     [
         ("input,bot\nq,a", {}, "--map output=COLUMN; the columns are input, bot"),
-        ("q,a\n1,2", {}, "line 1: no header names .* --map"),
+        ("q,a\n1,2", {}, "line 1: the header has none .* --map"),
         ("input,output\nq,a", {"contexts": "docs"}, "no row has the column docs"),
         ("input,output\nq,a", {"answer": "output"}, "no field answer"),
         ('output,contexts\na,"[""x"", "', {}, "line 2: cannot read contexts"),
