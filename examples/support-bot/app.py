@@ -7,6 +7,7 @@ import re
 import tomllib
 import zlib
 from collections.abc import Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -14,9 +15,10 @@ import httpx2
 from fastapi import BackgroundTasks, FastAPI, Query
 from openai import OpenAI
 from opentelemetry import trace
+from opentelemetry.instrumentation.genai.openai import OpenAIInstrumentor
 from pydantic import BaseModel, Field
 
-from tracing import export_traces, sidecar, tracer
+from tracing import HEADERS, SIDECAR_URL, send_traces
 
 HERE = Path(__file__).parent
 ARTICLES = tomllib.loads((HERE / "articles.toml").read_text(encoding="utf-8"))["articles"]
@@ -51,11 +53,22 @@ class Feedback(BaseModel):
     comment: str | None = None
 
 
+@asynccontextmanager
+async def lifespan(app: FastAPI):
+    """Only the server sends traces. The gate imports this file and reads the spans itself, with no sidecar running."""
+    provider = send_traces("support-bot")
+    yield
+    provider.shutdown()
+
+
+OpenAIInstrumentor().instrument()
+tracer = trace.get_tracer("support-bot")
+sidecar = httpx2.Client(base_url=SIDECAR_URL, headers=HEADERS)
 llm = OpenAI(
     base_url=os.getenv("OPENAI_BASE_URL", "http://127.0.0.1:8001/v1"), api_key=os.getenv("OPENAI_API_KEY", "none")
 )
 only_chat = {"exclude": lambda request: request["path"] != "/chat", "operation_spans": False}
-app = FastAPI(title="Support bot", lifespan=export_traces, telemetry=only_chat)
+app = FastAPI(title="Support bot", lifespan=lifespan, telemetry=only_chat)
 app.state.switches = Switches()
 
 

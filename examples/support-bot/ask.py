@@ -9,6 +9,7 @@ parser.add_argument("question")
 question = parser.parse_args().question
 
 before = counted()
-reply = http.post(f"{APP_URL}/chat", json={"question": question}).raise_for_status().json()
+body = {"question": question, "user_id": "customer-7"}
+reply = http.post(f"{APP_URL}/chat", json=body).raise_for_status().json()
 wait_for_scores(before + 1)
 print(reply["trace_id"])

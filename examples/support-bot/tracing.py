@@ -1,12 +1,12 @@
-"""All that connects the app to the sidecar: its traces, and its users' feedback."""
+"""Sends an app's traces to the sidecar. Copy this file, and call `send_traces("my-app")` once when your app starts.
+
+It needs: pip install opentelemetry-sdk opentelemetry-exporter-otlp-proto-http
+"""
 
 import os
-from contextlib import asynccontextmanager
 
-import httpx2
 from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-from opentelemetry.instrumentation.genai.openai import OpenAIInstrumentor
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
@@ -15,21 +15,16 @@ SIDECAR_URL = os.getenv("SIDECAR_URL", "http://127.0.0.1:4318")
 TOKEN = os.getenv("SIDECAR_SERVER__INGEST_TOKEN")  # not needed on loopback
 HEADERS = {"authorization": f"Bearer {TOKEN}"} if TOKEN else {}
 
-# Without this, the library records no questions and no answers.
+# Without this, OpenTelemetry's libraries record no questions and no answers.
 os.environ.setdefault("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "SPAN_ONLY")
 
-provider = TracerProvider(resource=Resource.create({"service.name": "support-bot", "service.version": "1.0"}))
-trace.set_tracer_provider(provider)  # FastAPI records each request with it
-OpenAIInstrumentor().instrument()
 
-tracer = trace.get_tracer("support-bot")
-sidecar = httpx2.Client(base_url=SIDECAR_URL, headers=HEADERS)
-
-
-@asynccontextmanager
-async def export_traces(app):
-    """Only the server exports. The gate imports the app and reads its spans directly, with no sidecar running."""
+def send_traces(service: str, release: str = "1.0") -> TracerProvider:
+    """An app that has set up tracing before keeps its own provider, name and release."""
+    provider = trace.get_tracer_provider()
+    if not isinstance(provider, TracerProvider):
+        provider = TracerProvider(resource=Resource.create({"service.name": service, "service.version": release}))
+        trace.set_tracer_provider(provider)
     exporter = OTLPSpanExporter(f"{SIDECAR_URL}/v1/traces", headers=HEADERS)
     provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=200))
-    yield
-    provider.shutdown()
+    return provider
