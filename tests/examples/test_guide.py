@@ -25,6 +25,7 @@ KEY_LINES = {
     "PROMPT_VERSIONS=v3": "FAIL. 11 of 40",
     "sidecar gate compare": "needs 170 cases",
     "sidecar erase": "Erased 1 trace.",
+    "--until recovery": "The figures are back at their baselines. During the incident, ",
 }
 
 
@@ -86,6 +87,21 @@ print(pairs.write(list(filter(pairs.fits, cases))).decode(), end="")
     rows = [json.loads(line) for line in python(tmp_path, export, EXAMPLE / "golden.jsonl").splitlines()]
     assert len(rows) == 40
     assert all(row["q"] and row["a"] and "call you back" not in row["a"] for row in rows)
+
+
+@pytest.mark.parametrize("before", ["", "trace.set_tracer_provider(TracerProvider())"])
+def test_a_copy_of_the_tracing_file_connects_another_app(before, serve, tmp_path, monkeypatch):
+    server = serve()
+    monkeypatch.setenv("SIDECAR_URL", server.url)
+    shutil.copy(EXAMPLE / "tracing.py", tmp_path)
+    section = (GUIDE / "connect.md").read_text(encoding="utf-8").partition("### Set up tracing in code")[2]
+    app = re.search(r"(?s)```python\n(.*?)```", section)[1]
+    imports = "from opentelemetry import trace\nfrom opentelemetry.sdk.trace import TracerProvider"
+    python(tmp_path, f"{imports}\n{before}\n{app}")
+    server.wait_for("responses_total", 1)
+    [answer] = server.http.get("/api/answers").json()["answers"]
+    assert (answer["input"], answer["output"]) == ("When is check-in?", "From 3 pm.")
+    assert (answer["service"] == "my-app") == (not before)
 
 
 def run_text(text, tmp_path):
