@@ -1,5 +1,6 @@
 """How a record becomes a column: MessagePack by field name, in a Zstandard frame."""
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeVar
 
@@ -45,3 +46,11 @@ def unpack(data: bytes, kind: type[T]) -> T:
     record: T = _decoder(kind).decode(coders.decompress(data))  # type: ignore[arg-type]
     _idle.append(coders)
     return record
+
+
+def has_field(data: bytes, name: str, values: Iterable[str]) -> bool:
+    """Whether a record of any kind has, at any depth, a field of this name with one of these values."""
+    coders = _borrow()
+    plain, sought = coders.decompress(data), [coders.encode(name) + coders.encode(value) for value in values]
+    _idle.append(coders)
+    return any(each in plain for each in sought)
