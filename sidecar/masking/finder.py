@@ -14,7 +14,7 @@ from sidecar.masking.labelled import Reader, compiled
 from sidecar.masking.labels import NUMBERS, PERSONAL
 from sidecar.masking.outlines import keyed_values
 from sidecar.masking.passages import Passage
-from sidecar.masking.patterns import Pattern, PatternSet, Span, compile_pattern, in_characters, user_pattern, utf8
+from sidecar.masking.patterns import Pattern, PatternSet, Stretch, compile_pattern, in_characters, user_pattern, utf8
 from sidecar.masking.rules import REFERENCE, RULES, UNIT, Found, Rule, compact
 from sidecar.model.errors import UserError
 from sidecar.model.memo import Memo
@@ -244,7 +244,7 @@ def _compiled(source: str) -> tuple[Pattern, int]:
     return (pattern := compile_pattern(source)), pattern.groups
 
 
-def _by_rule(rule: Rule, raw: bytes) -> Iterator[Span]:
+def _by_rule(rule: Rule, raw: bytes) -> Iterator[Stretch]:
     (pattern, group), at = _compiled(rule.pattern), 0
     while match := pattern.search(raw, at):
         start, at = match.span(group)
@@ -284,7 +284,7 @@ def _number_in(value: str, rule: Rule, raw: bytes, start: int) -> str:
     return "" if joined or REFERENCE.search(before) or UNIT.match(after) else value
 
 
-def _by_user_pattern(pattern: Pattern, raw: bytes) -> Iterator[Span]:
+def _by_user_pattern(pattern: Pattern, raw: bytes) -> Iterator[Stretch]:
     """One search is linear, but a search for each of many matches need not be, so each sees only a window."""
     at = 0
     while at < len(raw):

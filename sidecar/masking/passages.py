@@ -17,15 +17,15 @@ T = TypeVar("T")
 
 # data: a text that may be JSON. value: a JSON value as its text, so that a key is seen with its value and neighbours.
 # id: it is hashed whole if it holds a value.
-Form = Literal["prose", "data", "value", "id"]
+TextForm = Literal["prose", "data", "value", "id"]
 # The fields and positions that lead to a text.
 Path = Sequence[str | int]
 # A text, the tool that it went to or came from, whether the model wrote it, its form and its path.
-Passage = tuple[str, str, bool, Form, Path]
+Passage = tuple[str, str, bool, TextForm, Path]
 
 _PROSE = ("input", "prompt", "system_prompt", "output", "error", "route", "response_id", "prompt_version")
 IDS = ("conversation_id", "user_id")
-_FIELDS: list[tuple[str, bool, Form, Path]] = [
+_FIELDS: list[tuple[str, bool, TextForm, Path]] = [
     (name, name == "output", "id" if name in IDS else "prose", (name,)) for name in _PROSE + IDS
 ]
 _encode = msgspec.json.Encoder().encode

@@ -8,7 +8,7 @@ import re2
 from sidecar.model.errors import UserError
 
 Pattern = Any  # re2 exports no name for a compiled pattern
-Span = tuple[int, int]
+Stretch = tuple[int, int]
 
 _OPTIONS = re2.Options()
 _OPTIONS.log_errors = False
@@ -48,11 +48,11 @@ def utf8(text: str) -> bytes:
     return text.encode("utf-8", "replace")
 
 
-def char_span(raw: bytes, start: int, end: int) -> Span:
+def char_span(raw: bytes, start: int, end: int) -> Stretch:
     return in_characters([(start, end)], raw)[0]
 
 
-def in_characters(spans: Iterable[Span], raw: bytes) -> list[Span]:
+def in_characters(spans: Iterable[Stretch], raw: bytes) -> list[Stretch]:
     """For spans of bytes, in the order of their starts."""
     if raw.isascii():
         return list(spans)

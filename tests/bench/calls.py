@@ -107,6 +107,7 @@ REQUESTS = [
     Call("DELETE", "/api/golden/cases/{other_golden_id}"),
     Call("DELETE", "/api/responses/{trace_id}"),
     Call("DELETE", "/api/conversations?id={conversation}"),
+    Call("DELETE", "/api/users?id=u7"),
 ]
 
 # These reach the running sidecar.

@@ -12,46 +12,25 @@ from sidecar.config import Settings
 from sidecar.masking.masker import Masker
 from sidecar.read.traces import TraceReader
 from sidecar.receive.otlp import decode
-from sidecar.service.wiring import Sidecar
 from sidecar.store import interactions
-from sidecar.store.folder import DataFolder
 from sidecar.store.sqlite import Sqlite
 from tests.bench.bodies import agent_trace, batch
 from tests.bench.corpus import NO_REPEATS, SLICES, Corpus
 from tests.bench.rig import row
-from tests.support.postgres import PostgresServer
 
 TRACES = 20_480
-
-
-def lock_time(checked):
-    """A fleet's writers take turns, so this bounds its throughput."""
-    server = PostgresServer(durable=True)
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            app = Sidecar(Settings(database_url=server.new_database()), DataFolder(Path(folder)))
-            for size in (1, 25, 250):
-                batches, checked = [checked[n * size : (n + 1) * size] for n in range(50)], checked[50 * size :]
-                start = time.perf_counter()
-                for some in batches:
-                    with app.db.write() as tx:
-                        app.stages.take_answers(tx, some, {}, time.time())
-                row(f"PostgreSQL's write lock, for a batch of {size}", f"{(time.perf_counter() - start) * 20:.1f} ms")
-    finally:
-        server.remove()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--no-repeats", dest="repeats", action="store_false", help=NO_REPEATS)
     corpus = Corpus(1, repeats=parser.parse_args().repeats)
-    settings, spent, kept = Settings(mapping={"slice_by": SLICES}), Counter(), []
+    settings, spent = Settings(mapping={"slice_by": SLICES}), Counter()
     reader, checker, masker = TraceReader(settings.mapping), Checker(settings.checks), Masker(settings.masking)
 
     def store(checked):
         with db.write() as tx:
             interactions.add(tx, checked, 0.0)
-        kept.extend(checked)
 
     stages = {
         "decode": lambda body: decode(body.data, "traces", False).traces,
@@ -71,7 +50,6 @@ def main():
                 spent[name] += time.process_time() - start
     for name, seconds in spent.items():
         row(name, f"{seconds / TRACES * 1e6:.0f} µs")
-    lock_time(kept)
 
 
 if __name__ == "__main__":

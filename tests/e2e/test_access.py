@@ -54,7 +54,7 @@ def test_under_a_public_name_each_role_needs_its_token(serve, monkeypatch):
     assert server.http.post("/api/feedback", json={"trace_id": trace_id, "positive": True}, headers=as_app).is_success
     assert server.http.get("/api/status", auth=("anyone", reviewer)).status_code == 200
     assert "reviewer token" in server.cli("status").stderr
-    assert "2 unauthorized" in cli("status", "--url", server.url, token=reviewer).stdout
+    assert "2 (unauthorized)" in cli("status", "--url", server.url, token=reviewer).stdout
 
     server.stop()
     server.start()

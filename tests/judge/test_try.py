@@ -14,7 +14,7 @@ def try_with(tmp_path):
     return run
 
 
-@pytest.mark.parametrize(("score", "words"), [(1, "The case fails"), (5, "The case passes, although")])
+@pytest.mark.parametrize(("score", "words"), [(1, "the judge works"), (5, "passed the test answer, although")])
 def test_it_prints_the_prompt_the_verdict_and_the_cost(try_with, llm, score, words):
     llm.script = lambda request: request.verdict(score)
     done = try_with(f'model = "m"\nbase_url = "{llm.url}"\ninput_price = 2\noutput_price = 10')

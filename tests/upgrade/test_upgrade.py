@@ -84,6 +84,8 @@ def test_the_api_gives_what_it_gave(sidecar, http, expected, monkeypatch):
     monkeypatch.setattr(Judge, "version_of", lambda *_: expected["replies"]["/api/calibration"]["judge_version"])
     monkeypatch.setattr(ServiceJudge, "frame_of", lambda _, version: version)
     for route, reply in expected["replies"].items():
+        if "advice" in reply:
+            del reply["advice"]  # it is prose, which may be reworded
         assert as_much_as(http.get(route).json(), reply) == reply, route
     assert as_much_as(http.get("/api/status").json()["funnel"], expected["funnel"]) == expected["funnel"]
     assert 'llm_quality_score{criterion="accuracy",service="shop"}' in http.get("/metrics").text
