@@ -167,7 +167,8 @@ class Masker:
                 start, end = values.move(seen.output, start, end)
             failures.append(replace(failure, detail=detail, start=start, end=end))
         known = values.fingerprints or None
-        return replace(checked, interaction=masked, failures=tuple(failures), fingerprints=known), values.crowded
+        done = replace(checked, interaction=masked, failures=tuple(failures), fingerprints=known)
+        return done, values.lays_bare_more()
 
 
 def notice(given: object, stored: object) -> str | None:

@@ -7,7 +7,7 @@ from hashlib import blake2b
 from sidecar.masking.echoes import Echoes, runs_of_words, without_plain_words
 from sidecar.masking.finder import PLACEHOLDER, Finder, View, identity, merged
 from sidecar.masking.forms import DATE
-from sidecar.masking.labels import NUMBERS, PERSONAL
+from sidecar.masking.labels import NUMBERS
 from sidecar.masking.passages import Passage, is_json
 from sidecar.masking.patterns import utf8
 from sidecar.masking.rules import Found
@@ -35,7 +35,6 @@ class Placeholders:
 
     def __init__(self, finder: Finder, key: Callable[[], bytes], trace_id: str, known: Mapping[int, str]) -> None:
         self.any = False
-        self.crowded = False  # a value was written hard against something, which hiding it may lay bare as another
         self.fingerprints: Fingerprints = dict(known)
         self.echoed: dict[str, list[Found]] = {}  # by text, the values in it that were given away anywhere
         self._finder, self._key, self._salt = finder, key, utf8(trace_id)
@@ -120,6 +119,14 @@ class Placeholders:
                 changed.append((each, _replaced(text, _inside_json(text, places) if is_json(each) else places)))
         return changed
 
+    def lays_bare_more(self) -> bool:
+        """After hiding. A value that was written hard against another may have kept that one from being seen."""
+        for (text, source, by_model), places in self._places.items():
+            crowded = any(_is_crowded(text, start, end) for start, end, _ in places)
+            if crowded and self._finder.find(_replaced(text, places), source=source, by_model=by_model):
+                return True
+        return False
+
     def move(self, answer: str, start: int, end: int) -> tuple[int, int]:
         """Where a span of the answer is after hiding. It grows to hold each placeholder that it touches."""
         new_start, new_end, shift = start, end, 0
@@ -148,10 +155,9 @@ class Placeholders:
                 self.echoed[text] = self._echoes.find(text)
             if echoes := self.echoed.get(text):
                 found = merged([*found, *echoes])
-            self._places[key] = places = []
-            for start, end, kind, _ in found:
-                self.crowded = self.crowded or (kind not in PERSONAL and _is_crowded(text, start, end))
-                places.append((start, end, self._placeholder(kind, text[start:end])))
+            self._places[key] = [
+                (start, end, self._placeholder(kind, text[start:end])) for start, end, kind, _ in found
+            ]
         return self._places[key]
 
     def _placeholder(self, kind: str, value: str) -> str:

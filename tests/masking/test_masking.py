@@ -10,7 +10,7 @@ from sidecar.config.checks import ChecksSettings, MaskingSettings
 from sidecar.masking.finder import PLACEHOLDER
 from sidecar.masking.masker import Masker
 from sidecar.model.errors import UserError
-from sidecar.model.interaction import Failure, Message, ToolCall, ToolSpec
+from sidecar.model.interaction import Failure, Interaction, Message, ToolCall, ToolSpec
 from tests.support.records import checked, interaction
 
 KEY = "sk-ant-api03-" + "Zx81Qw" * 8
@@ -100,6 +100,24 @@ def test_every_field_is_masked_with_one_placeholder():
     assert masked.interaction.user_id == masker.identifier(mail) != masker.identifier("bob@mail.example")
     assert masker.identifier("user-7") == "user-7"
     assert masker.mask(masked) == masked
+
+
+def test_a_new_field_is_masked_unless_it_is_known_to_hold_no_text_of_a_user():
+    names = {"trace_id", "span_id", "service", "model", "service_version", "finish_reason"}
+    texts = {field.name for field in msgspec.structs.fields(Interaction) if field.type in (str, str | None)}
+    masked = masker.mask(checked(**dict.fromkeys(texts, "ana@mail.example"))).interaction
+    assert {name for name in texts if "@" in getattr(masked, name)} == names
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("415-555-2671-93.184.216.34", "[PHONE_1]-[IP_1]"),
+        ("DOB 4/5/1990-123-45-6789", "DOB [BIRTH_DATE_1]-[NATIONAL_ID_1]"),
+    ],
+)
+def test_a_value_is_found_behind_one_that_was_written_hard_against_it(text, masked):
+    assert masker.mask(checked(input=text)).interaction.input == masked
 
 
 def test_private_slice_values_stay_apart():
