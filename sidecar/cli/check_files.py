@@ -137,7 +137,7 @@ def _read(
     traces: dict[str, list[Span]] = {}
     task = progress.add_task("Checking", total=sum(path.stat().st_size for path in paths if path.exists()) or None)
     watch = partial(progress.wrap_file, task_id=task)
-    for path in paths:
+    for path in sorted(paths, key=Path.exists):  # a mistyped argument is reported before any work
         with open_file(path) if progress.disable else open_file(path, watch) as file:
             name, buffered = str(path).removesuffix(".gz"), BufferedReader(file)  # type: ignore[type-var]
             opening = buffered.peek(64)[:64].lstrip(b"\xef\xbb\xbf{ \t\r\n")

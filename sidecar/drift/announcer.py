@@ -94,7 +94,8 @@ def notices(states: Sequence[SeriesState]) -> Iterator[Notice]:
             forming[service].append(f"{about} ({furthest.samples} of {furthest.needed} {unit}s)")
     for service, progress in forming.items():
         text = f"These baselines are still forming: {', '.join(progress)}."
-        yield Notice("info", text, "Until they are ready, only a very large change raises an alarm.", service)
+        advice = "Until they are ready, only a very large change raises an alarm."
+        yield Notice("info", text, f"{advice} A failing question that someone keeps repeating does not count.", service)
 
 
 log = logging.getLogger(__name__)

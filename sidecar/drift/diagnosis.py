@@ -331,4 +331,4 @@ class _AnswerSamples:
     def quotes(self, kind: IncidentKind) -> list[Quote] | None:
         if not self.questions:
             return None
-        return quotes.choose(self._tx, self._lead, self._before, self._failing, new=kind == "questions")
+        return quotes.choose(self._tx, self._lead, self._before, self._failing, kind)

@@ -68,6 +68,11 @@ class Placed(NamedTuple):
     like: SampledAnswer | None  # that one, if it is near enough
     match_before: float | None  # the mean `retrieval_match` of like questions
 
+    @property
+    def match_lost(self) -> float | None:
+        before, since = self.match_before, self.answer.signals["retrieval_match"]
+        return None if before is None or since is None else before - since
+
 
 class LikeQuestions:
     def __init__(
@@ -141,8 +146,7 @@ class LikeQuestions:
 
 def match_lost(placed: Sequence[Placed]) -> tuple[float, float]:
     """How much lower `retrieval_match` is than for like questions before, and the standard error of that."""
-    pairs = ((one.match_before, one.answer.signals["retrieval_match"]) for one in placed)
-    lost = [before - since for before, since in pairs if before is not None and since is not None]
+    lost = [one.match_lost for one in placed if one.match_lost is not None]
     if len(lost) < 3:
         return 0.0, 1.0
     return float(np.mean(lost)), max(float(np.std(lost)), 0.1) / sqrt(len(lost) - 1)

@@ -7,7 +7,7 @@ from typing import Any
 
 from sidecar.drift.like_questions import Placed, SampledAnswer
 from sidecar.drift.like_texts import TEXT_CHARS, commonest, shared_terms, terms_in
-from sidecar.model.incident import Quote
+from sidecar.model.incident import IncidentKind, Quote
 from sidecar.model.interaction import Stored
 from sidecar.model.search import signals_of
 from sidecar.model.slices import SliceFigure, written
@@ -17,6 +17,7 @@ from sidecar.store.database import Tx
 
 _PAIRS = 3
 _REASONS = 3
+_CLEARLY_LOST = 0.2  # of `retrieval_match`
 _ASKED_PER_TERM = 4
 _ANSWER_CHARS, _SOURCE_CHARS = 700, 300
 _PROMPTS, _PROMPT_CHARS, _PROMPT_LINES = 30, 50_000, 12
@@ -24,9 +25,8 @@ _SENTENCES = re.compile(r"\n|(?<=[.!?])\s+|(?<=[。！？])")
 
 
 def choose(
-    tx: Tx, lead: SliceFigure, before: Sequence[SampledAnswer], failing: Sequence[Placed], *, new: bool
+    tx: Tx, lead: SliceFigure, before: Sequence[SampledAnswer], failing: Sequence[Placed], kind: IncidentKind
 ) -> list[Quote]:
-    """`new` is for an incident about new questions, which have no like ones from before."""
     asked = [one.answer for one in failing]
     judged = {
         id_: v for id_, v in verdicts.of_interactions(tx, [a.id for a in asked]).items() if isinstance(v, Verdict)
@@ -34,15 +34,21 @@ def choose(
     like = [one.like for one in failing if one.like]
     return [
         *_terms(tx, asked, before),
-        *_pairs(tx, lead, [one for one in failing if one.is_new == new]),
+        *_pairs(tx, lead, _typical(failing, kind)),
         *_reasons(tx, lead, judged),
         *_prompts(tx, list({one.id: one for one in (*like, *before)}.values())[:_PROMPTS], asked[:_PROMPTS]),
     ]
 
 
+def _typical(failing: Sequence[Placed], kind: IncidentKind) -> list[Placed]:
+    """Some answers fail for reasons of their own, and would show the wrong cause."""
+    found = [one for one in failing if one.is_new == (kind == "questions")]
+    return (kind == "retrieval" and [one for one in found if (one.match_lost or 0) > _CLEARLY_LOST]) or found
+
+
 def _quote(stored: Stored, role: Any, text: str, **fields: Any) -> Quote:
     seen = stored.checked.interaction
-    return Quote(role, seen.trace_id, seen.conversation_id, stored.received_at, text, **fields)
+    return Quote(role, seen.trace_id, seen.conversation_id, stored.received_at, text, user_id=seen.user_id, **fields)
 
 
 def _clipped(text: str, most: int) -> str:

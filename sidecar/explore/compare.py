@@ -173,7 +173,7 @@ def _obstacle(arms: Arms, asked: CompareQuestion) -> str | None:
         if _count(arm, "captured") < _count(arm) / 2:
             return f"Most answers with {name} came without their text, so they could not be checked."
         if asked.judged and not _verdicts(arm):
-            return f"The judge has scored no answer with {name} yet."
+            return f"The current version of the judge has scored no answer with {name} yet."
     return None
 
 

@@ -25,10 +25,8 @@ _PLAIN = re.compile(r"[A-Za-z0-9 ,;'/+-]*|<?[\d ./+to-]*|[a-z]+(_[a-z]+)*")
 def _sections(report: Report, most: int) -> Iterator[tuple[str, list[Item], str | None]]:
     for section, group in groupby((item for item in report.items if item.section), lambda item: item.section):
         items = list(group)
-        more = (
-            f"And {len(items) - most:,} more. To save them all, add --output or --junit." if len(items) > most else None
-        )
-        yield f"{section} ({len(items):,})", items[:most], more
+        more = f"And {len(items) - most:,} more. The file of --output or --junit has them all."
+        yield f"{section} ({len(items):,})", items[:most], more if len(items) > most else None
 
 
 def _inert(text: str) -> str:

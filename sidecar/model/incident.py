@@ -160,6 +160,7 @@ class Quote(Record, frozen=True):
     tools: dict[str, int] = {}  # noqa: RUF012 - how often each was called
     terms: dict[str, int] = {}  # noqa: RUF012 - those of the incident's terms that the question has, with their ranks
     count: int = 0  # how many failing answers had a reason like this one
+    user_id: str | None = None
 
 
 def terms_of(quotes: list[Quote]) -> list[str]:

@@ -44,6 +44,7 @@ class Eraser:
                 untraced += erasure.erase_untraced(tx, form)
             if users:
                 untraced += erasure.erase_untraced_of_user(tx, users)
+                erasure.erase_ownerless_comments(tx)
             found = erasure.erase_traces(tx, sorted(asked))
             examples -= len(judge_examples.adopted(tx))
             # Only today's form can still arrive, and a hash of the others would confirm a guess.

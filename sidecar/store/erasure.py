@@ -19,7 +19,7 @@ _COPIES = (
 # A case takes its text, reviews, wordings and draws with it.
 _BY_TRACE = (*_COPIES, "cases", "case_examples", "feedback", "fingerprints", "opened")
 # The copies that name their user. The others belong to one of these, or expire with their answer.
-_NAMING_USERS = ("audit_pool", "golden_cases", "golden_history", "drift_cases", "judge_examples")
+_NAMING_USERS = ("audit_pool", "golden_cases", "golden_history", "drift_cases", "judge_examples", "incident_quotes")
 _STEP = 1000  # answers that are read at a time
 
 
@@ -100,6 +100,18 @@ def erase_untraced(tx: Tx, conversation_id: str) -> int:
     erased = {table: tx.change(sql.format(table), clean(conversation_id)) for table in _COPIES}
     masking.prune(tx)
     return erased["golden_cases"]
+
+
+def erase_ownerless_comments(tx: Tx) -> None:
+    """Once its answer is deleted, nothing says whose a comment is, and no page shows it. It may be anyone's."""
+    rows = tx.all(
+        "SELECT trace_id FROM feedback f WHERE comment IS NOT NULL AND service IS NOT NULL "
+        "AND NOT EXISTS (SELECT 1 FROM cases c WHERE c.trace_id = f.trace_id) "
+        "AND NOT EXISTS (SELECT 1 FROM audit_pool p WHERE p.trace_id = f.trace_id)"
+    )
+    commented = {trace_id for (trace_id,) in rows}
+    ownerless = commented - trace_keys.retained(tx, commented)
+    tx.among("UPDATE feedback SET comment = NULL WHERE trace_id IN ({}) RETURNING 1", ownerless)
 
 
 def erase_untraced_of_user(tx: Tx, forms: tuple[str, ...]) -> int:

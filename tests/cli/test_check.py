@@ -86,3 +86,8 @@ def test_every_row_before_a_bad_one_comes_out_in_order(tmp_path):
     result = CliRunner().invoke(app, ["--json", "a.jsonl"])
     assert "line 301" in str(result.exception)
     assert [json.loads(line)["id"] for line in result.stdout.splitlines()] == [f"row-{n}" for n in range(300)]
+
+
+def test_a_stray_argument_is_reported_before_any_file_is_read():
+    with pytest.raises(UserError, match="Cannot read output=answer"):
+        check("log.csv", "--map", "input=nothing", "output=answer")

@@ -20,11 +20,12 @@ from sidecar.model.alarm import Alarm
 from sidecar.model.errors import ConflictError
 from sidecar.model.incident import terms_of
 from sidecar.model.interaction import ToolCall
+from sidecar.model.review import Feedback
 from sidecar.model.times import DAY, HOUR
 from sidecar.sampling.judging import Judging
 from sidecar.service import silence
 from sidecar.service.recorder import Recorder
-from sidecar.store import alarms, erasure, incidents, outbox, tallies
+from sidecar.store import alarms, erasure, feedback, incidents, interactions, outbox, tallies
 from sidecar.store.labels import Labels
 from tests.support.records import interaction
 
@@ -146,6 +147,28 @@ def test_a_new_subject_blames_no_prompt_and_its_words_go_with_their_traces(sqlit
 def test_unrelated_documents_are_retrieval_though_only_a_check_alarmed(shop):
     incident = shop.explained(lambda _: shop.refuses(0.5, contexts=("Our office closes at noon.",)))
     assert (incident.kind, incident.slice, terms_of(shop.quotes(incident))) == ("retrieval", {}, [])
+
+
+def test_the_pairs_of_a_retrieval_incident_show_the_broken_retrieval(shop):
+    def change(_):
+        return shop.refuses(0.5, contexts=("Our office closes at noon.",)) or shop.refuses(0.3)
+
+    incident = shop.explained(change)
+    since = [quote.source for quote in shop.quotes(incident) if quote.role == "since"]
+    assert (incident.kind, since) == ("retrieval", ["Our office closes at noon."] * 3)
+
+
+def test_erasing_a_user_finds_the_excerpts_and_comments_that_outlived_their_answers(shop, sqlite):
+    incident = shop.explained(lambda _: shop.refuses(0.5, user_id="kim"))
+    theirs = {quote.trace_id for quote in shop.quotes(incident) if quote.user_id == "kim"}
+    [gone, *_], [kept, *_] = theirs, {quote.trace_id for quote in shop.quotes(incident)} - theirs
+    with sqlite.write() as tx:
+        interactions.erase(tx, list(theirs))  # as retention does, to save space
+        for trace_id in (gone, kept):
+            feedback.put(tx, Feedback(trace_id, False, "Wrong.", shop.now, "shop"))
+        erasure.erase_ownerless_comments(tx)
+        assert [feedback.get(tx, trace_id).comment for trace_id in (gone, kept)] == [None, "Wrong."]
+        assert theirs <= erasure.traces_of_user(tx, ("kim",))
 
 
 def test_an_old_subject_that_turns_bad_is_not_a_new_one(shop):
