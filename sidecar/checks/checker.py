@@ -155,10 +155,9 @@ class Checker:
 
 
 def _subjects(batch: Sequence[Interaction]) -> list[Subject]:
-    from sidecar.checks.signals import compare  # with numpy, which an idle sidecar does without
+    if subjects := list(map(Subject, batch)):
+        from sidecar.checks.signals import compare  # with numpy, which an idle sidecar does without
 
-    subjects = list(map(Subject, batch))
-    if subjects:
         compare(subjects)
     return subjects
 

@@ -5,6 +5,7 @@ A whole batch is compared at once. A variable that is an array holds a value for
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate, groupby
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from sidecar.checks.subject import Subject
 from sidecar.checks.tokens import Array, Tokens, WordList, Words
 from sidecar.checks.words import UNSPACED, main_script, vocabulary
 
+_CHARS_AT_ONCE = 500_000  # more take much memory, and are slower
 _PASSAGE = 10  # words
 _QUESTION_CHARS = 400
 _SHORT = 60  # words
@@ -42,6 +44,12 @@ for first, last in ("\0/", ":@", "[`", "{\xa0", "\u2000\u206f", "\u3000\u303f", 
 
 def compare(batch: Sequence[Subject]) -> None:
     """Fill in all that needs the words of the texts. Each is split once."""
+    sizes = accumulate(len(subject.answer) + len(subject.sources or subject.retrieved) for subject in batch)
+    for _, part in groupby(zip(sizes, batch, strict=True), lambda each: each[0] // _CHARS_AT_ONCE):
+        _compare([subject for _, subject in part])
+
+
+def _compare(batch: Sequence[Subject]) -> None:
     answers = Words.split([subject.lower for subject in batch])
     evidence = Words.split([text for subject in batch for text in (subject.retrieved, subject.other_evidence)])
     is_retrieved, evidence = evidence.of & 1 == 0, evidence._replace(of=evidence.of >> 1)

@@ -52,8 +52,8 @@ class Tokens(NamedTuple):
         """
         size = len(self.of)
         bits = np.uint64(size.bit_length())
-        keys = [(each.hashes * _MIX + each.of.astype(np.uint64)) * _MIX for each in (*known, self)]
-        merged = np.concatenate([np.zeros(1, np.uint64), *keys]) >> bits << bits
+        *theirs, keys = [(each.hashes * _MIX + each.of.view(np.uint64)) * _MIX for each in (*known, self)]
+        merged = np.concatenate([np.zeros(1, np.uint64), *_maybe_among(keys, theirs), keys]) >> bits << bits
         merged[len(merged) - size :] |= np.arange(1, size + 1, dtype=np.uint64)
         merged.sort()
         places = (merged & np.uint64(2 ** int(bits) - 1)).view(np.int64)
@@ -63,6 +63,14 @@ class Tokens(NamedTuple):
         first, new, place = np.empty(size, bool), np.empty(size, bool), places[ours] - 1
         first[place], new[place] = opens, unlike_the_last[opens][np.cumsum(opens) - 1]
         return first, new
+
+
+def _maybe_among(keys: Array, others: Sequence[Array]) -> list[Array]:
+    """Leaves out most of the others that are not among `keys`, which is quicker than to sort them."""
+    bits = len(keys).bit_length() + 3
+    held, shift = np.zeros(1 << bits, bool), np.uint64(64 - bits)
+    held[(keys >> shift).view(np.int64)] = True
+    return [each.take(np.flatnonzero(held.take((each >> shift).view(np.int64)))) for each in others]
 
 
 class Words(NamedTuple):
