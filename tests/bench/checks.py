@@ -87,6 +87,7 @@ def accuracy(folder):
 def cpu_seconds(interactions):
     forget_texts(0)
     start = time.process_time()
+    checker.prepare(interactions)
     for each in interactions:
         masker.mask(checker.run(each))
     return (time.process_time() - start) / len(interactions)

@@ -142,6 +142,8 @@ def microseconds(seen):
         items, spent = seen, []
         for work in (decoded, checker.run, masker.mask):
             start = time.process_time()
+            if work == checker.run:
+                checker.prepare(items)
             items = list(map(work, items))
             spent.append((time.process_time() - start) / len(seen) * 1e6)
         rounds.append(spent)

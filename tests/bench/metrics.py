@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from exporters.prometheus import render
 from sidecar.config import Settings
 from sidecar.model.interaction import Failure, Stored
+from sidecar.model.lockstep import alone
 from sidecar.model.verdict import Judged, Score, Verdict
 from sidecar.read.dialects.cost import cost_of
 from sidecar.read.steps import Call
@@ -98,7 +99,7 @@ def pricing():
     app = App()
     app.chat(attributes={"gen_ai.provider.name": "openai"})
     [spans] = captures.traces([(app.body(), "traces", False)]).values()
-    steps = build(spans)
+    steps = alone(build(spans))
     calls = [(steps[-1], Call(model="gpt-4o", input_tokens=900, output_tokens=200))]
     assert cost_of(calls, steps)
     start = time.process_time()

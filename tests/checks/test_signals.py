@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 
 import pytest
 
@@ -40,7 +42,21 @@ def test_an_answer_gets_the_same_results_alone_and_in_any_batch():
         )
         for _ in range(200)
     ]
+    for place in (50, 150):  # these make the batch be compared in parts
+        batch[place] = interaction(output=ENGLISH[1], contexts=(" ".join(ENGLISH * 5000),))
     alone = list(map(checker.run, batch))
     checker.prepare(batch)
     assert list(map(checker.run, batch)) == alone
     assert len({each.unsupported for each in alone}) > 10
+
+
+def test_numpy_takes_no_memory_until_the_first_answer():
+    program = """if True:
+        import sys
+        import sidecar.service.wiring
+        from sidecar.checks.checker import Checker
+        from sidecar.config.checks import ChecksSettings
+        Checker(ChecksSettings()).prepare([])
+        print("numpy" in sys.modules)
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
