@@ -12,7 +12,7 @@ from sidecar.config import Settings
 from sidecar.masking.masker import Masker
 from sidecar.read.traces import TraceReader
 from sidecar.receive.otlp import decode
-from sidecar.store import interactions
+from sidecar.store import interactions, word_index
 from sidecar.store.sqlite import Sqlite
 from tests.bench.bodies import agent_trace, batch
 from tests.bench.corpus import NO_REPEATS, SLICES, Corpus
@@ -32,12 +32,17 @@ def main():
         with db.write() as tx:
             interactions.add(tx, checked, 0.0)
 
+    def index_words(_):
+        with db.write() as tx:
+            word_index.put(tx, word_index.work_out(tx, TRACES))
+
     stages = {
         "decode": lambda body: decode(body.data, "traces", False).traces,
         "read": lambda traces: [reading.interactions[0] for reading in reader.read_all(traces)],
         "checks and risk": lambda found: checker.prepare(found) or list(map(checker.run, found)),
         "mask": lambda checked: list(map(masker.mask, checked)),
         "compress and store": store,
+        "word index": index_words,
     }
     bodies = batch(agent_trace(corpus) for _ in range(TRACES))
     gc.freeze()
