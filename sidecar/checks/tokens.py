@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sidecar.checks.words import spaced
+from sidecar.checks.words import composed, spaced
 
 Array = NDArray[Any]
 
@@ -27,7 +27,7 @@ class Tokens(NamedTuple):
     @classmethod
     def characters(cls, texts: Sequence[str], bits: int) -> "Tokens":
         """The code units of UTF-16 or UTF-32."""
-        parts = [text.encode(f"utf-{bits}-le", "replace") if text else b"" for text in texts]
+        parts = [composed(text).encode(f"utf-{bits}-le", "replace") if text else b"" for text in texts]
         units = np.frombuffer(b"".join(parts), f"<u{bits // 8}")
         return cls(np.repeat(np.arange(len(parts)), [len(part) * 8 // bits for part in parts]), units.astype(np.uint64))
 

@@ -1,6 +1,7 @@
 """Words and scripts, by operations on bytes: a Python loop over words would cost more than all the checks."""
 
 import re
+from unicodedata import normalize
 
 from sidecar.masking.patterns import utf8
 
@@ -20,7 +21,7 @@ _SCRIPTS = (
     ("Ethiopic", [0x12, 0x13], 2),
     ("Khmer", [0x17], 1),
     ("Chinese", [0x30, *range(0x4E, 0xA0)], 3),
-    ("Korean", range(0xAC, 0xD8), 2),
+    ("Korean", [0x11, *range(0xAC, 0xD8)], 2),
 )
 _SCRIPT_OF_BLOCK = bytes(
     next((index for index, script in enumerate(_SCRIPTS) if block in script[1]), 255) for block in range(256)
@@ -29,9 +30,15 @@ _NO_SCRIPT = bytes(block for block in range(256) if _SCRIPT_OF_BLOCK[block] == 2
 UNSPACED = frozenset({"Chinese", "Japanese", "Korean", "Thai or Lao", "Khmer"})  # Korean joins particles to words
 
 
+def composed(text: str) -> str:
+    """Text from a PDF or a Mac often has its accents apart from their letters, and a model's answer does not."""
+    return normalize("NFC", text)
+
+
 def spaced(lower: str) -> bytes:
     """With a space in place of all that is no part of a word."""
     if not lower.isascii():
+        lower = composed(lower)
         for mark in _MARKS:
             if mark in lower:
                 lower = lower.replace(mark, " ")

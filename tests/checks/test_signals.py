@@ -1,6 +1,7 @@
 import random
 import subprocess
 import sys
+from unicodedata import normalize
 
 import pytest
 
@@ -23,6 +24,22 @@ def test_an_unrelated_document_matches_less_and_supports_less(question, fitting,
     assert good["retrieval_match"] > 0.5 > bad["retrieval_match"] == 0
     assert good["unsupported"] == 0 < bad["unsupported"] < 1
     assert [signals(input=asked, contexts=())["retrieval_match"] for asked in (question, "Is it?", None)] == [0] * 3
+
+
+@pytest.mark.parametrize(
+    ("question", "answer"),
+    [
+        ("Quel délai après réception ?", "Le délai après réception est de cinq journées ouvrées."),
+        ("Hoàn tiền mất bao lâu?", "Việc hoàn tiền mất năm ngày làm việc."),
+        ("환불은 얼마나 걸리나요?", "환불은 영업일 기준으로 닷새 걸립니다."),
+        ("ポイントはどこで使えますか？", "ポイントはどの店でも使えます。"),
+    ],
+)
+def test_accents_that_stand_apart_from_their_letters_change_no_signal(question, answer):
+    expected = signals(input=question, output=answer, contexts=(answer,))
+    assert expected["retrieval_match"] > 0 == expected["unsupported"]
+    assert signals(input=question, output=answer, contexts=(normalize("NFD", answer),)) == expected
+    assert signals(input=normalize("NFD", question), output=answer, contexts=(answer,)) == expected
 
 
 def test_what_was_not_seen_is_no_signal():
