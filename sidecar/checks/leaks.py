@@ -8,8 +8,9 @@ from sys import getsizeof
 from sidecar.checks.finding import CheckResult, Finding
 from sidecar.checks.options import CheckSetup
 from sidecar.checks.subject import Subject
-from sidecar.masking.finder import PLACEHOLDER, identity
+from sidecar.masking.finder import identity
 from sidecar.masking.patterns import compile_pattern, utf8
+from sidecar.masking.view import PLACEHOLDER
 from sidecar.model.memo import Memo
 from sidecar.model.text import lowered
 

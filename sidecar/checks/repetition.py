@@ -6,7 +6,7 @@ from collections import Counter
 from sidecar.checks.finding import CheckResult, Finding
 from sidecar.checks.options import CheckSetup
 from sidecar.checks.subject import Subject
-from sidecar.masking.finder import PLACEHOLDER
+from sidecar.masking.view import PLACEHOLDER
 
 _PROBE = 12  # characters
 _REPEATS = 4

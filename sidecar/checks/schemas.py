@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import jsonschema_rs
 import msgspec
 
-from sidecar.masking.finder import PLACEHOLDER
+from sidecar.masking.view import PLACEHOLDER
 
 Validator = jsonschema_rs.Validator
 

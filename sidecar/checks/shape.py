@@ -8,8 +8,8 @@ from sidecar.checks.finding import CheckResult, Finding
 from sidecar.checks.options import CheckSetup
 from sidecar.checks.schemas import declared_schema, violation
 from sidecar.checks.subject import Subject
-from sidecar.masking.finder import PLACEHOLDER
 from sidecar.masking.patterns import char_span, utf8
+from sidecar.masking.view import PLACEHOLDER
 
 _VISIBLE = re.compile(r"[^\s\x00-\x1f\u200b-\u200f\u2060\ufeff]")
 _OPENS_AS_JSON = re.compile(r'\s{0,9}(?:\[\s{0,9})?\{\s{0,9}"')

@@ -5,8 +5,8 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 
 from sidecar.checks.words import main_script
-from sidecar.masking.finder import unescaped
 from sidecar.masking.rules import Found
+from sidecar.masking.view import unescaped
 from sidecar.model.interaction import Interaction
 from sidecar.model.text import lowered
 

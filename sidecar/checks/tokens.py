@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sidecar.checks.words import composed, spaced
+from sidecar.checks.words import spaced
+from sidecar.model.text import composed
 
 Array = NDArray[Any]
 

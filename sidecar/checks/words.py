@@ -1,9 +1,9 @@
 """Words and scripts, by operations on bytes: a Python loop over words would cost more than all the checks."""
 
 import re
-from unicodedata import normalize
 
 from sidecar.masking.patterns import utf8
+from sidecar.model.text import composed
 
 _SPACED = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
 _MARKS = "’‘“”„«»–—…•¿¡°\xa0\u202f।،؟"
@@ -28,11 +28,6 @@ _SCRIPT_OF_BLOCK = bytes(
 )
 _NO_SCRIPT = bytes(block for block in range(256) if _SCRIPT_OF_BLOCK[block] == 255)
 UNSPACED = frozenset({"Chinese", "Japanese", "Korean", "Thai or Lao", "Khmer"})  # Korean joins particles to words
-
-
-def composed(text: str) -> str:
-    """Text from a PDF or a Mac often has its accents apart from their letters, and a model's answer does not."""
-    return normalize("NFC", text)
 
 
 def spaced(lower: str) -> bytes:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from sidecar.checks.language import FUNCTION_WORDS
 from sidecar.checks.words import UNSPACED, main_script, vocabulary, words
-from sidecar.masking.finder import PLACEHOLDER
+from sidecar.masking.view import PLACEHOLDER
 
 TEXT_CHARS = 300
 _COMMON = {

@@ -1,7 +1,6 @@
 """Reads an AnswerFilter from the parameters of an address, and refuses what it does not understand."""
 
 import math
-import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -13,7 +12,7 @@ from sidecar.model.errors import UserError
 from sidecar.model.interaction import SIGNALS
 from sidecar.model.review import CaseFilter, State
 from sidecar.model.search import MAX_SEARCH, AnswerFilter, Bounds, search_terms
-from sidecar.model.text import clean
+from sidecar.model.text import clean, composed
 from sidecar.read.cells import number
 from sidecar.store import counters
 from sidecar.store.database import Database
@@ -86,7 +85,7 @@ class FilterReader:
     def read(self, query: Mapping[str, str], now: float) -> AnswerFilter:
         """`query` comes from `given`. Raises UserError."""
         scope = read_scope(query, self.dimensions, self.masker, now)
-        words = unicodedata.normalize("NFC", query.get("q", ""))
+        words = composed(query.get("q", ""))
         signal = _bounds(query, "signal", _choice(query, "signal", SIGNALS), 0, math.inf)
         if signal and not signal.name:
             raise UserError(f"`min_signal` and `max_signal` need a `signal`: {', '.join(SIGNALS)}.")

@@ -30,8 +30,9 @@ from urllib.parse import quote, quote_plus
 import msgspec
 from msgspec.structs import replace
 
-from sidecar.masking.finder import PLACEHOLDER, Finder
+from sidecar.masking.finder import Finder
 from sidecar.masking.forms import words_of_a_name
+from sidecar.masking.view import PLACEHOLDER
 from sidecar.model.errors import UserError
 
 T = TypeVar("T")

@@ -11,7 +11,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
-from sidecar.masking.finder import PLACEHOLDER
+from sidecar.masking.view import PLACEHOLDER
 from sidecar.model.interaction import Record, ToolCall
 
 Order = Literal["exact", "in-order", "any-order", "ignore"]

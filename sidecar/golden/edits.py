@@ -16,7 +16,6 @@ Reviews, edits and imports change a case by the same rules:
 
 from collections.abc import Sequence
 from typing import Any
-from unicodedata import normalize
 
 from msgspec.structs import replace
 
@@ -26,6 +25,7 @@ from sidecar.masking.placeholders import Fingerprints
 from sidecar.model.errors import ConflictError
 from sidecar.model.golden import PROMPTS, CaseFields, GoldenCase, calls_that_worked, flatten, unflatten
 from sidecar.model.golden_history import CaseChange, Revised, StoredCase, differences, revised
+from sidecar.model.text import composed
 from sidecar.read.values import decoded
 
 _IN_THE_PROMPTS = {"input", "history", "contexts"}
@@ -44,7 +44,7 @@ class ChangedMeanwhileError(ConflictError):
 def _same(old: Any, new: Any) -> bool:
     """A spreadsheet changes line ends and how accents are encoded, and cannot tell empty text from none."""
     if isinstance(old, str | None) and isinstance(new, str | None):
-        old, new = (normalize("NFC", text or "").replace("\r\n", "\n").strip() for text in (old, new))
+        old, new = (composed(text or "").replace("\r\n", "\n").strip() for text in (old, new))
     return bool(old == new)
 
 

@@ -8,10 +8,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import accumulate, groupby
 
 from sidecar.masking import forms
-from sidecar.masking.finder import PHONE_DIGITS, View, identity, unescaped
+from sidecar.masking.finder import PHONE_DIGITS, identity
 from sidecar.masking.labels import NUMBERS, listed
 from sidecar.masking.patterns import utf8
 from sidecar.masking.rules import Found, compact
+from sidecar.masking.view import View, readable
 from sidecar.model.interaction import Message
 from sidecar.model.text import letters, lowered
 
@@ -93,14 +94,14 @@ class Echoes:
     def identify(self, kind: str, value: str) -> tuple[tuple[str, str], str]:
         """Its kind and identity, and its letters."""
         if not (known := self._identified.get((kind, value))):
-            known = self._identified[kind, value] = (kind, identity(kind, value)), letters(unescaped(value))
+            known = self._identified[kind, value] = (kind, identity(kind, value)), letters(readable(value))
         return known
 
     def add(self, kind: str, value: str) -> None:
         if value in self._seen:
             return
         self._seen.add(value)
-        key, whole = self.identify(kind, value := unescaped(value))
+        key, whole = self.identify(kind, value := readable(value))
         for spelling in dict.fromkeys(spellings(kind, value)):
             self._spelt.add(spelling)
             self._sought.setdefault(spelling if kind == "secret" else lowered(spelling), (kind, _digits(spelling)))

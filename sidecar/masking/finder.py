@@ -1,8 +1,6 @@
 """Finds secrets and personal data in a text, for the checks and for masking."""
 
 import re
-import string
-from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from operator import itemgetter
@@ -16,13 +14,11 @@ from sidecar.masking.outlines import keyed_values
 from sidecar.masking.passages import Passage
 from sidecar.masking.patterns import Pattern, PatternSet, Stretch, compile_pattern, in_characters, user_pattern, utf8
 from sidecar.masking.rules import REFERENCE, RULES, UNIT, Found, Rule, compact
+from sidecar.masking.view import ACCENT, PLACEHOLDER, WIDE, View, narrowed, readable, unescaped, with_accents_joined
 from sidecar.model.errors import UserError
 from sidecar.model.memo import Memo
-from sidecar.model.text import letters
+from sidecar.model.text import composed, letters
 
-PLACEHOLDER = re.compile(
-    r"\[(?:SECRET|CARD|BANK|NATIONAL_ID|EMAIL|PHONE|NAME|ADDRESS|BIRTH_DATE|IP|MASKED_[A-Z0-9_]{1,40})_\d{1,9}\]"
-)
 JSON_STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"')
 PHONE_DIGITS = 9  # the last so many are the same with or without the country code
 
@@ -30,9 +26,6 @@ _WINDOW = 2048  # bytes
 _SHORT = 200  # characters; shorter texts are first looked at together
 _LEADING_GROUPS = re.compile(r".*\w(?=\W)", re.ASCII)
 _JOINED_BEFORE = re.compile(r"(?:\d\.|[A-Z\d]-|[$€£¥])$")
-# Chinese and Japanese keyboards type these wide. The rules read a copy with one plain character for each.
-_WIDE = "[０-９][０-９]|＠|[Ａ-ｚ][Ａ-ｚ]"
-_NARROW = {ord(mark) + 0xFEE0: mark for mark in string.ascii_letters + string.digits + "@.-+()_"} | {0x3000: " "}
 _IN_FOURS = re.compile(r"(?:\d{4} ){4}")  # a tracking number, say
 _JOINED_AFTER = re.compile(rb"[.-]\d")
 _OF_A_MACHINE = re.compile(
@@ -43,19 +36,16 @@ _KEY_BEFORE = re.compile(r"""["']\s*:\s*\Z|=\s*\Z""")
 _ID_BEFORE = re.compile(r'(?<!card)(?:["_]id|Id)":\s*\Z')  # one in ten passes the Luhn check
 _TOLL_FREE = re.compile(r"(?:\+?1[ .(-]{1,2}|\()?8(?:00|33|44|55|66|77|88)[ .)-]{1,2}\d{3}\b|080[08] ")
 _CHINESE = re.compile(f"[{forms.UNSPACED}]")
-# JSON can stand anywhere, also cut short or inside other JSON, so the rules read a copy without its escapes.
-_ESCAPE = re.compile(r"\\(?<!\\\\)\\*+(?:u([0-9a-fA-F]{4})|([nrt/]))")
-_ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "/": "/", "0022": '\\"'}
-_HAS_A_LONG_NUMBER, _IS_WIDE = len(RULES), len(RULES) + 1
+_HAS_A_LONG_NUMBER, _IS_WIDE, _HAS_AN_ACCENT = range(len(RULES), len(RULES) + 3)
 
 
 def identity(kind: str, value: str) -> str:
     """Equal for two spellings of one value."""
-    value = unescaped(value)
+    value = readable(value)
     if kind == "secret" or kind.startswith("masked_"):
         return value
     if not value.isascii():
-        value = value.translate(_NARROW)
+        value = narrowed(value)
     if kind in NUMBERS:
         plain = compact(value.partition("x")[0] if kind == "phone" else value)
         return (plain[-PHONE_DIGITS:] if kind == "phone" else plain) or value
@@ -64,42 +54,10 @@ def identity(kind: str, value: str) -> str:
     return (kind == "birth_date" and forms.day_of(value)) or letters(value)
 
 
-def _character(escape: re.Match[str]) -> str:
-    return _ESCAPED.get(escape[1] or escape[2]) or chr(int(escape[1], 16))
-
-
-def unescaped(text: str) -> str:
-    return _ESCAPE.sub(_character, text) if "\\" in text else text
-
-
-class View:
-    """A text as the rules read it: with no escapes, wide letters or placeholders."""
-
-    def __init__(self, text: str, *, wide: bool = False) -> None:
-        self._written = text
-        text = unescaped(text)
-        if "[" in text:
-            text = PLACEHOLDER.sub(lambda match: "\0" * len(match[0]), text)
-        self.text = text.translate(_NARROW) if wide else text
-
-    def placed(self, found: list[Found]) -> list[Found]:
-        """Where these are in the text as it was written."""
-        if not found or len(self.text) == len(self._written):
-            return found
-        places, shifts = [], [0]
-        for escape in _ESCAPE.finditer(self._written):
-            places.append(escape.start() - shifts[-1])
-            shifts.append(shifts[-1] + len(escape[0]) - len(_character(escape)))
-        return [
-            Found(start + shifts[bisect_left(places, start)], end + shifts[bisect_left(places, end)], kind, labelled)
-            for start, end, kind, labelled in found
-        ]
-
-
 @cache
 def _sets() -> tuple[PatternSet, PatternSet]:
     """Two, since the states of one would be the product of theirs."""
-    of_rules = PatternSet([*(rule.pattern for rule in RULES), LONG_NUMBER, _WIDE])
+    of_rules = PatternSet([*(rule.pattern for rule in RULES), LONG_NUMBER, WIDE, ACCENT])
     return of_rules, PatternSet(lead.pattern for lead in LEADS)
 
 
@@ -126,8 +84,10 @@ def _quick_look(text: str) -> tuple[list[Rule], tuple[Lead, ...], bool] | None:
     """
     of_rules, of_labels = _sets()
     hits = of_rules.hits(raw := utf8(text := unescaped(text)))
+    if _HAS_AN_ACCENT in hits:
+        hits = of_rules.hits(raw := utf8(text := with_accents_joined(text)))
     if wide := _IS_WIDE in hits:
-        hits = of_rules.hits(raw := utf8(text.translate(_NARROW)))
+        hits = of_rules.hits(raw := utf8(narrowed(text)))
     if not (labels := of_labels.hits(raw)) and not hits and not wide:
         return None
     rules, leads = [], {}
@@ -167,7 +127,7 @@ class Finder:
         self._personal = not set(PERSONAL) <= set(keep)
         self._own: dict[str, Pattern] = {}
         for name, source in (patterns or {}).items():
-            self._own[f"masked_{name}"] = pattern = user_pattern(source, f"masking.patterns.{name}")
+            self._own[f"masked_{name}"] = pattern = user_pattern(composed(source), f"masking.patterns.{name}")
             if pattern.search(b""):
                 raise UserError(f"Bad setting masking.patterns.{name}: it matches an empty text.")
         self._found = Memo(self._find, lambda found: 40 + 150 * len(found))

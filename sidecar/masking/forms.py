@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Callable
+from unicodedata import category
 
 from sidecar.masking.labels import ValueLabel, label_of, listed
 from sidecar.masking.rules import DATE_IN_DIGITS, GROUPS, IP_ADDRESS, compact
@@ -25,7 +26,10 @@ _DAY_OF_THE_YEAR = re.compile(
 )
 
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_NAME_WORD = re.compile(rf" ?([^\W\d_{UNSPACED}](?:\.|[^\W\d_{UNSPACED}]*(?:['’-][^\W\d_]{{2,}})*))(?![\w@(])")
+# To `re` a mark is no part of a word, but Hindi, Tamil and Thai write their vowels as marks.
+_MARK = f"[{''.join(each for each in map(chr, range(0x300, 0x1800)) if category(each)[0] == 'M')}]"
+_LETTER = rf"(?:[^\W\d_{UNSPACED}]{_MARK}*+)"
+_NAME_WORD = re.compile(rf" ?({_LETTER}(?:\.|{_LETTER}*(?:['’-](?:[^\W\d_]{_MARK}*+){{2,}})*))(?![\w@(])")
 _UNSPACED_NAME = re.compile(
     r"(?![你您他她我了的个什谁不])(?:[\u4e00-\u9fff]{1,3}[ \u3000][\u4e00-\u9fff]{1,3}"
     r"|[\u4e00-\u9fff]{2,5}?|[\u30a0-\u30ff]{2,12}"

@@ -13,11 +13,12 @@ from msgspec.structs import replace
 from sidecar.config.checks import MaskingSettings
 from sidecar.masking import passages
 from sidecar.masking.echoes import EarlierTurns
-from sidecar.masking.finder import PLACEHOLDER, Finder, merged
+from sidecar.masking.finder import Finder, merged
 from sidecar.masking.labelled import asked_for
 from sidecar.masking.passages import as_json, prose, rewritten
 from sidecar.masking.patterns import utf8
 from sidecar.masking.placeholders import Fingerprints, Placeholders
+from sidecar.masking.view import PLACEHOLDER
 from sidecar.model.golden import GoldenCase
 from sidecar.model.interaction import Checked, Failure, Interaction, quote, quoted_end
 from sidecar.store.masking import MaskingKey

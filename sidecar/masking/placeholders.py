@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
 
 from sidecar.masking.echoes import Echoes, runs_of_words, without_plain_words
-from sidecar.masking.finder import PLACEHOLDER, Finder, View, identity, merged
+from sidecar.masking.finder import Finder, identity, merged
 from sidecar.masking.forms import DATE
 from sidecar.masking.labels import NUMBERS
 from sidecar.masking.passages import Passage, is_json
 from sidecar.masking.patterns import utf8
 from sidecar.masking.rules import Found
+from sidecar.masking.view import PLACEHOLDER, View
 from sidecar.model.text import letters
 
 # From the fingerprint of a value to its placeholder. A fingerprint has 24 bits of a keyed hash: enough to tell the

@@ -3,6 +3,7 @@
 import re
 from hashlib import sha256
 from typing import TypeVar
+from unicodedata import normalize
 
 import msgspec
 
@@ -48,6 +49,11 @@ def without_lone_surrogates(document: str) -> str:
 def by_word(words: dict[T, str]) -> dict[str, T]:
     """Turn a table from each meaning to its words into one from each word to its meaning."""
     return {word: meaning for meaning, listed in words.items() for word in listed.split()}
+
+
+def composed(text: str) -> str:
+    """Text from a PDF or a Mac often has its accents apart from their letters, and a model's answer does not."""
+    return normalize("NFC", text)
 
 
 def lowered(text: str) -> str:

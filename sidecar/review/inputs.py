@@ -1,7 +1,6 @@
 """Checking and masking what people type, before it is stored."""
 
 import re
-import unicodedata
 
 from msgspec.structs import replace
 
@@ -10,7 +9,7 @@ from sidecar.model.errors import UserError
 from sidecar.model.golden import Label
 from sidecar.model.interaction import Checked
 from sidecar.model.review import Feedback
-from sidecar.model.text import clean
+from sidecar.model.text import clean, composed
 from sidecar.store import cases, masking
 from sidecar.store.database import Tx
 
@@ -32,7 +31,7 @@ def comment(text: str | None) -> str | None:
 
 def reviewer_name(name: str) -> str:
     """`Ana` and `ana` are one person, who must not give their own second opinion."""
-    name = " ".join(unicodedata.normalize("NFC", typed(name, "The reviewer's name", _MAX_NAME) or "").lower().split())
+    name = " ".join(composed(typed(name, "The reviewer's name", _MAX_NAME) or "").lower().split())
     if not name:
         raise UserError("The reviewer needs a name.")
     return name

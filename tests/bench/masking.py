@@ -18,8 +18,8 @@ import msgspec
 
 from sidecar.checks.checker import Checker
 from sidecar.config.checks import ChecksSettings, MaskingSettings
-from sidecar.masking.finder import PLACEHOLDER
 from sidecar.masking.masker import Masker
+from sidecar.masking.view import PLACEHOLDER
 from sidecar.model.interaction import Checked, Interaction, ToolCall
 from sidecar.model.memo import forget_texts
 from sidecar.read.columns import COLUMNS, cells_of, fields_of, interaction_of

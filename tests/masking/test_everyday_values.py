@@ -2,6 +2,7 @@
 
 import random
 import string
+from unicodedata import normalize
 
 import pytest
 
@@ -117,6 +118,16 @@ SENTENCES = [
     "I am on |+91 98765 43210|.",
     "тел. |8 (912) 345-67-89|",
     "on |415‑555‑0134| today",
+    "비밀번호는 |Hana2024!x| 입니다",
+    "Führerschein: |B072RRE2I55|",
+    "Write to |rené.müller@example.com| à midi",
+    "I was born on |5 février 1990|.",
+    "Voilà, je m'appelle |Hélène Lefèvre|.",
+    "My name is |Nguyễn Văn Đức|.",
+    "My name is |Ọláyínká Adébáyọ̀ Ògúnlẹ́sì|.",
+    "My name is |राहुल शर्मा|.",
+    "My name is |สมศักดิ์ ใจดี|.",
+    "first_name: |முருகன்|",
 ]
 
 PLAIN = [
@@ -155,9 +166,10 @@ def test_a_providers_key_is_masked_without_a_label(key):
     assert masked(f"Try {key}. 用这个{key}试试") == "Try [SECRET_1]. 用这个[SECRET_1]试试"
 
 
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
 @pytest.mark.parametrize("sentence", SENTENCES)
-def test_the_value_goes_and_its_sentence_stays(sentence):
-    before, value, after = sentence.split("|")
+def test_the_value_goes_and_its_sentence_stays(sentence, form):
+    before, value, after = normalize(form, sentence).split("|")
     kept_before, _, rest = masked(before + value + after).partition("[")
     assert (kept_before, rest.partition("_1]")[2]) == (before, after)
 

@@ -9,8 +9,9 @@ import pytest
 from sidecar.checks.checker import Checker
 from sidecar.config.checks import ChecksSettings, MaskingSettings
 from sidecar.masking import labels
-from sidecar.masking.finder import PLACEHOLDER, Finder
+from sidecar.masking.finder import Finder
 from sidecar.masking.masker import Masker
+from sidecar.masking.view import PLACEHOLDER
 from sidecar.model.interaction import Message, ToolCall, ToolSpec
 from tests.support.records import checked, interaction
 

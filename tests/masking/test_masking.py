@@ -7,8 +7,8 @@ import pytest
 
 from sidecar.checks.checker import Checker
 from sidecar.config.checks import ChecksSettings, MaskingSettings
-from sidecar.masking.finder import PLACEHOLDER
 from sidecar.masking.masker import Masker
+from sidecar.masking.view import PLACEHOLDER
 from sidecar.model.errors import UserError
 from sidecar.model.interaction import Failure, Interaction, Message, ToolCall, ToolSpec
 from tests.support.records import checked, interaction
