@@ -3,21 +3,15 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
-from typing import Literal
 
 from sidecar.masking import checksums, cues, forms
-from sidecar.masking.labels import NUMBERS, PERSONAL, ValueLabel, label_of
+from sidecar.masking.labels import PERSONAL, ValueLabel, label_of
 from sidecar.masking.patterns import Pattern, compile_pattern, utf8
 from sidecar.masking.records import Records
 from sidecar.masking.rules import REFERENCE, UNIT, Found, compact
+from sidecar.masking.values import KINDS, OPENS, Style, ValueReader, found_under
 from sidecar.model.memo import Memo
 
-# How a value is set off. json: "key": …; cell: <key>…; setting: KEY=… or --key …; code: key = …;
-# line: Key: … or | Key | … |; announced: my password is …; prose: any other sentence.
-Style = Literal["json", "cell", "setting", "code", "line", "announced", "prose"]
-
-_KINDS = {"pin": "secret", "cvv": "card", "locality": "address"}
-_MAX_QUOTED = 20_000
 _MAX_LABEL = 60
 _MAX_COLUMNS = 200
 _MAX_HEADER = 4000
@@ -26,33 +20,16 @@ _HEAD = re.compile(r"(?:[\w'’.-]| (?=[^\W\d]))*")
 _MINE, _YOURS, _IS, _NEAR = map(re.compile, (cues.MINE, cues.YOURS, cues.IS, cues.FILLER))
 _MINE_BEFORE = re.compile(cues.MINE + r"(?:\w+ )?\Z")
 _SET_BEFORE = re.compile(r"(?i)(?:set|change|update)d? (?:\w+ ){1,2}\Z")
-_OPENS = re.compile(r"""[\s*`]*(?:- )?(?:<!\[CDATA\[)?(\\{0,15}["']|[“「])?""")
-_CLOSES = {"“": "”", "「": "」"}
-_SCALAR = re.compile(r"""(\\{0,15}["'])|[\[\]{}]|[+-]?\d[\d.]*""")
-_OPENS_A_CONTAINER = re.compile(r"""[\[{][\[{\s]{0,200}(?:\\*["']|\d)""")
-# Under a label, these keys hold the value or a part of it: `"name": {"first": …}`.
-_PART = re.compile(
-    r"value|text|number|full|formatted|first|last|middle|given|family|home|work|mobile|primary|current|old|new"
-    r"|(?:address_?)?lines?_?\d?|address_?\d?|street\w*|house\w*|city|town|district|zip\w*|post\w*|unit|apartment"
-    r"|day|month|year|string|item",
-    re.I,
-)
-_COLON = re.compile(r"\s*:")
 _KEY_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 _ENDS_IN_A_WORD = re.compile(r"(?:[A-Za-z][ _-]?|[\u3040-\u9fff])\Z")
 _AFTER_A_FIELD = re.compile(r"[:=：] *\S[^\n]* \Z")
 _IN_A_TAG = re.compile(r"<(?:\w+:)?\Z")
 _FIRST_OF_TWO_CELLS = re.compile(r"(?:^|\n)\|[ *\w]*\Z"), re.compile(r"[^|\n]{1,300}\|[ \t]*(?:$|\n(?!\|[ :]*--))")
-_SETTING = re.compile(r"""(?:[^\s"'`&;,<\\]|[&;,'](?![\w.\[\]-]{1,40}=)(?=[^\s&)]))++""")
-_CELL = re.compile(r"[^<|\]]{1,300}")
-_CHILD = re.compile(r"\s*<(\w+)>([^<]*)</\1>")
-_NEXT_ITEM = re.compile(r" ?[,;、/] ?| (?:or|and) |\r?\n *- ")
 _HEADING = re.compile(r"""[\s"*]*+[\w.'#/()-]*+(?: [\w.'#/()-]++){0,3}[\s"*]*""")
 _TO_A_PERSON = re.compile(
     r"(?i)\byour (?!question|request|query)|customer|passenger|patient|recipient|reservation|booking|shipping|billing"
     r"|[您你]的|收[货件]|お客様|お届け|ご[住注予登]"
 )
-_ENDS_A_FIELD = re.compile(r"\**[ \t]*(?:[,;(|\n\r]|\.?$|\.\s|- |[^\x00-\x7f])")
 _GAP = re.compile(r"(?s).*?(?=(?:\b[A-Z]{1,6}|\b[A-Z]{1,2} |\+ ?|\()?\d)", re.A)
 _LEADS_TO_A_NUMBER = re.compile(r"(?i)^\s*\Z|\b(?:is|to|at|on|from|number|registered)\W*\Z|:\s*\Z")
 _CALL_ME = ("me", "me at", "me on", "us at", "us on", "at", "on", "al", "le", "no", "unter", ":")
@@ -64,15 +41,13 @@ def compiled(pattern: str) -> Pattern:
     return compile_pattern(pattern, longest=True)
 
 
-class Reader:
+class Reader(ValueReader):
     """One text. Each method that is named in `cues.CUES` takes a match and its place, and gives the values there."""
 
     def __init__(self, text: str, source: str, *, by_model: bool) -> None:
-        self.text, self.raw, self.source, self.by_model = text, utf8(text), source, by_model
+        super().__init__(text)
+        self.raw, self.source, self.by_model = utf8(text), source, by_model
         self._records = Records(text, source)
-        # What has been read is not read again for a label inside it, which keeps the work linear.
-        self._read_to = 0
-        self._scanned_to: dict[str, int] = {}
 
     def find(self, cue: str) -> Iterator[Found]:
         raw, is_ascii, finditer = self.raw, len(self.raw) == len(self.text), compiled(cues.CUES[cue]).finditer
@@ -180,7 +155,7 @@ class Reader:
                 and not (REFERENCE.search(gap) or _NAMES_ANOTHER_NUMBER.search(gap))
             )
         if counts:
-            yield _found(label, at, at + len(value))
+            yield found_under(label, at, at + len(value))
 
     code = number
 
@@ -231,7 +206,7 @@ class Reader:
         """A word such as `token` or `key` says more in a setting than in a sentence."""
         is_alone = len(key) <= len(label.word) + 1
         if label.word not in ("key", "signature"):
-            value = forms.token(self.text, opens.end()) if (opens := _OPENS.match(self.text, end, end + 200)) else ""
+            value = forms.token(self.text, opens.end()) if (opens := OPENS.match(self.text, end, end + 200)) else ""
             long_enough = label.word == "secret" or (
                 len(value) >= (8 if label.word == "token" else 6) and not value.istitle()
             )
@@ -247,113 +222,9 @@ class Reader:
         """A model also lists the facts of a public figure, and fills in a sample form."""
         return (
             self.by_model
-            and _KINDS.get(label.kind, label.kind) in PERSONAL
+            and KINDS.get(label.kind, label.kind) in PERSONAL
             and not _TO_A_PERSON.search(self.text, max(0, at - 600), at + 30)
         )
-
-    def _values(self, label: ValueLabel, at: int, style: Style) -> Iterator[Found]:
-        text = self.text
-        opens = _OPENS.match(text, at, at + 200)
-        start, quote = (opens.end(), opens[1]) if opens else (at, None)
-        if quote:
-            string = _string(quote).match(text, start)
-            if string and (style in ("json", "setting") or "\n" not in string[1]):
-                for found in self.whole(label, *string.span(1)):
-                    self._read_to = string.end()
-                    yield found
-        elif style == "cell":
-            while child := _CHILD.match(text, start):
-                start = child.end()
-                if _PART.fullmatch(child[1]):
-                    yield from self.whole(label, *child.span(2))
-            if cell := _CELL.match(text, start):
-                yield from self.whole(label, *cell.span())
-        elif _OPENS_A_CONTAINER.match(text, start):
-            yield from self._inside(label, start)
-        elif style == "json":
-            if (number := _SCALAR.match(text, start)) and label.kind != "name":
-                yield from self.whole(label, *number.span())
-        else:
-            if style == "setting":
-                yield from self._setting(label, at)
-            while (style != "setting" or label.kind in NUMBERS) and (value := self._bare(label, start, style)):
-                self._read_to = max(self._read_to, start + len(value))
-                yield _found(label, start, start + len(value))
-                if label.kind not in NUMBERS or not (more := _NEXT_ITEM.match(text, start + len(value))):
-                    break
-                start = more.end()
-
-    def _setting(self, label: ValueLabel, at: int) -> Iterator[Found]:
-        """Up to a space, or to the next parameter of a query or a connection string."""
-        if not (setting := _SETTING.match(self.text, at)):
-            return
-        value = setting[0].rstrip("." if "(" in setting[0] else ".)")
-        end = at + len(value)
-        if len(value) > 200:
-            self._read_to = end
-        # As in connect(password=pw).
-        is_an_argument = self.text[end : end + 1] in (",", ")") and re.fullmatch("[a-z_]+", value)
-        if not is_an_argument and not forms.is_code(value):
-            yield from self.whole(label, at, end)
-
-    def _bare(self, label: ValueLabel, at: int, style: Style) -> str:
-        text = self.text
-        if label.kind == "secret":
-            return self._bare_secret(label, at, style)
-        if style == "code" and label.kind in ("name", "locality"):
-            return ""
-        value = forms.READERS[label.kind](text, at)
-        if label.kind == "name" and label.strength != "sure":
-            is_a_field = not value.islower() and _ENDS_A_FIELD.match(text, at + len(value))
-            return value if is_a_field and forms.fits(label, value) else ""
-        return "" if forms.is_nothing(value) or UNIT.match(text, at + len(value)) else value
-
-    def _bare_secret(self, label: ValueLabel, at: int, style: Style) -> str:
-        text, sure = self.text, label.strength == "sure"
-        before, value = text[max(0, at - 10) : at], forms.token(text, at)
-        if len(value) > 200:
-            self._read_to = at + len(value)
-        # YAML has its keys in small letters, and needs no quotes around spaces.
-        if sure and style == "line" and before.islower() and (words := forms.passphrase(text, at)):
-            return words
-        announced = sure and style in ("line", "announced")
-        if announced and not before[-3:].isascii() and len(value) >= 6 and not forms.is_nothing(value):
-            return value  # in Chinese or Japanese, a word in Latin letters is no part of the sentence
-        return value if forms.is_password(value, text, at, announced=announced) and forms.fits(label, value) else ""
-
-    def whole(self, label: ValueLabel, start: int, end: int) -> tuple[Found, ...]:
-        """A value whose ends are marked, if it is what its label says."""
-        written = self.text[start:end]
-        value = written.strip()
-        if forms.is_nothing(value) or not forms.fits(label, value):
-            return ()
-        start += len(written) - len(written.lstrip())
-        return (_found(label, start, start + len(value)),)
-
-    def _inside(self, label: ValueLabel, at: int) -> Iterator[Found]:
-        """The items of a list, and the parts of an object."""
-        text = self.text
-        counts: list[bool] = []  # at each depth, whether what comes next is a value
-        if at < self._scanned_to.get(label.kind, 0):
-            return
-        while token := _SCALAR.search(text, at):
-            span, at = token.span(), token.end()
-            if token[0] in "[{":
-                counts.append(token[0] == "[" and all(counts[-1:]))
-            elif token[0] in "]}":
-                if len(counts) == 1:
-                    break
-                counts.pop()
-            else:
-                if token[1]:
-                    if not (string := _string(token[1]).match(text, at)):
-                        break
-                    span, at = string.span(1), string.end()
-                if _COLON.match(text, at):
-                    counts[-1] = bool(_PART.fullmatch(text, *span))
-                elif counts[-1]:
-                    yield from self.whole(label, *span)
-        self._scanned_to[label.kind] = at
 
 
 def _asked_for(question: str, reply: str) -> str:
@@ -369,10 +240,6 @@ def _asked_for(question: str, reply: str) -> str:
 
 
 asked_for = Memo(_asked_for, len).of  # each later turn sends them again
-
-
-def _found(label: ValueLabel, start: int, end: int) -> Found:
-    return Found(start, end, _KINDS.get(label.kind, label.kind), True)
 
 
 def _is_inside_a_word(label: ValueLabel, before: str, written: str) -> bool:
@@ -416,12 +283,3 @@ def _label_at_start(head: str) -> tuple[ValueLabel | None, int]:
 
 
 _labels_at_start = Memo(_label_at_start, lambda _: 60)  # a head may hold the start of a value
-
-
-@lru_cache(maxsize=16)
-def _string(quote: str) -> re.Pattern[str]:
-    """The rest of a string. In JSON inside JSON its quotes have backslashes, and a quote inside it has more."""
-    close = re.escape(_CLOSES.get(quote, quote))
-    escape = re.escape("\\" * (2 * len(quote) - 1))
-    most = 300 if quote in _CLOSES else _MAX_QUOTED  # one that is never closed is not ended by the next
-    return re.compile(rf"""((?:{escape}[\\"']|(?!{close}).){{0,{most}}}+)(?:{close}|\Z)""", re.S)
