@@ -35,6 +35,7 @@ def unescaped(text: str) -> str:
 
 
 def with_accents_joined(text: str) -> str:
+    """Composes one letter at a time, so that `View.placed` can find the way back."""
     return text if text.isascii() or not _ACCENT.search(text) else _ACCENTED.sub(_letter, text)
 
 

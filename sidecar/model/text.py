@@ -52,7 +52,7 @@ def by_word(words: dict[T, str]) -> dict[str, T]:
 
 
 def composed(text: str) -> str:
-    """Text from a PDF or a Mac often has its accents apart from their letters, and a model's answer does not."""
+    """With each accent joined to its letter. Text from a PDF or a Mac often has them apart."""
     return normalize("NFC", text)
 
 
